@@ -1,0 +1,22 @@
+# The tuned recipe.
+_target_: fastwam.agents.FastSAC
+learning_rate: 1.0e-3
+buffer_size: 1_000_000
+learning_starts: 1_000
+batch_size: 128
+gradient_steps: 1  # updates per agent step, whatever n_envs is
+tau: 0.02
+gamma: 0.95
+n_steps: 3  # rewards summed before bootstrapping
+ent_coef: auto_0.005  # learned, from this value
+target_entropy: auto  # minus the action's size
+net_arch: [128, 128]
+layer_norm: true
+n_critics: 2
+n_atoms: 51  # 1 gives scalar critics
+critic_reduction: mean  # or min
+weight_decay: 0.01
+policy_delay: 2  # critic updates per actor update
+actor_average_rate: 0.01  # of the averaged actor that is evaluated; 1 is no averaging
+noise_correlation: 0.5  # between successive draws of exploration noise
+precision: float32  # bfloat16, or auto: bfloat16 where the processor has it natively

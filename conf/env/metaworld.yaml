@@ -1,0 +1,18 @@
+# @package _global_
+# The protocol of TD-MPC2's published curves: 200 simulator steps, each action repeated twice, and a
+# fresh, visible goal at each reset.
+env:
+  _target_: fastwam.envs.MetaWorldEnv
+  task: window-open-v3
+  goal_seed: null  # a number picks among the 50 fixed goals of MT1 with that seed
+  horizon: 500  # the simulator's own limit; raise it for a longer time_limit
+  camera: corner4
+  shadows: false
+  wrappers: [time_limit, action_repeat]  # innermost first
+  eval_wrappers: ${env.wrappers}
+
+wrapper:
+  time_limit:
+    max_path_length: 200
+  action_repeat:
+    repeat: 2

@@ -1,0 +1,6 @@
+# @package hydra.launcher
+ray:
+  init:
+    include_dashboard: false
+  remote:
+    num_cpus: ${cores_per_job:${threads},${n_envs},${subprocess}}

@@ -1,0 +1,5 @@
+# @package hydra.launcher
+cpus_per_task: ${cores_per_job:${threads},${n_envs},${subprocess}}
+mem_gb: 4
+timeout_min: 240
+max_num_timeout: 20  # requeues; each resumes the run

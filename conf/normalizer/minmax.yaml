@@ -1,0 +1,5 @@
+defaults:
+  - none
+  - _self_
+
+mode: min/max

@@ -1,0 +1,8 @@
+mode: null
+stats: null  # a statistics file; null plays random episodes and caches what they give
+min_std: 0.05  # floors the deviation, so that an object at rest does not saturate once it moves
+exception_mode: {}  # a mode for single keys of a dict observation
+rewards: false  # also divide rewards by the running deviation of the return
+probe_steps: 1_000
+cache_dir: ${oc.env:FASTWAM_CACHE,'~/.cache/fastwam'}
+strict_cache: false  # recompute statistics that another commit cached

@@ -1,0 +1,10 @@
+# What the commands that run a policy share.
+threads: 1  # PyTorch's; results are bit for bit the same only at the same number
+device: cpu  # or cuda
+trust: false  # let a stored config import classes that no config on the search path names
+
+video:
+  episodes: 1  # 0 needs no OpenGL
+  resolution: [480, 368]  # width, height
+  fps: 30
+  camera: null  # null is the env's usual view

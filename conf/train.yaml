@@ -1,0 +1,55 @@
+defaults:
+  - command
+  - replay
+  - _self_
+  - wrapper:
+      - action_repeat
+      - action_size
+      - action_smoothness
+      - episode_monitor
+      - frame_stack
+      - info_metric
+      - live_view
+      - render
+      - reward_scale
+      - terminate_on_success
+      - time_limit
+      - video_recorder
+  - noise: none
+  - normalizer: zscore
+  - env: metaworld
+  - algo: sac
+  - schedule@algo.learning_rate: null
+  - schedule@algo.clip_range: null
+  - schedule@noise.std: null
+  - schedule@wrapper.reward_scale.scale: null
+  - experiment: null
+
+resume: null  # a run folder to continue
+seed: 0
+steps: 100_000  # agent steps, summed over the envs
+n_envs: 1
+subprocess: false  # step each env in a process of its own
+objective: return_mean  # the last evaluation's score that a search maximises
+
+eval:
+  every: 2_000  # agent steps; 0 turns evaluation off
+  episodes: 10
+  stop_at: 0.98  # stop at this final-step success; null runs all of `steps`
+  confirm_episodes: 60  # further episodes that must reach stop_at too
+  deterministic: true
+  max_steps: 10_000  # cuts off an episode that has no time limit
+
+checkpoint:
+  every: 10_000  # agent steps between saves of last/; 0 saves only when the run ends
+
+hydra:
+  job:
+    name: train
+  help:
+    header: |
+      Train a policy. Examples:
+        fastwam train env=metaworld env.task=push-v3 algo=sac seed=1
+        fastwam train env=gym env.id=Pendulum-v1 algo=ppo n_envs=4
+        fastwam train resume=RUN
+        fastwam train -m env.task=reach-v3,push-v3 seed=0,1,2

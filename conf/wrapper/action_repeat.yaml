@@ -1,0 +1,3 @@
+action_repeat:
+  _target_: fastwam.envs.ActionRepeat
+  repeat: 2

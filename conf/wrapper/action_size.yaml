@@ -1,0 +1,2 @@
+action_size:
+  _target_: fastwam.envs.ActionSize

@@ -1,0 +1,2 @@
+action_smoothness:
+  _target_: fastwam.envs.ActionSmoothness

@@ -1,0 +1,2 @@
+episode_monitor:
+  _target_: fastwam.envs.EpisodeMonitor

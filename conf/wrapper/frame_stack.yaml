@@ -1,0 +1,3 @@
+frame_stack:
+  _target_: fastwam.envs.FrameStack
+  k: 3

@@ -1,0 +1,2 @@
+terminate_on_success:
+  _target_: fastwam.envs.TerminateOnSuccess

@@ -1,0 +1,3 @@
+time_limit:
+  _target_: fastwam.envs.EnforceMaxPathLength
+  max_path_length: 300

@@ -1,0 +1,262 @@
+"""Soft actor-critic (Haarnoja et al., 2018) with a lean update."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3 import SAC
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv, ReplayBufferSamples, Schedule
+from torch import Tensor
+
+from fastwam.agents.networks import FusedAdamW, Tape, resolve_precision
+from fastwam.agents.policy import FastSACPolicy
+from fastwam.errors import InputError, NonFiniteError, require_count, require_number, suggest
+
+_CRITIC_REDUCTIONS = ("min", "mean")
+_LOG_EVERY = 100  # updates between two reads of the losses, each of which waits for the device
+
+
+class FastSAC(SAC):
+    """SB3's `SAC` with batched critics, a fused optimiser and a hand-derived backward pass.
+
+    The defaults are the tuned recipe. Arguments not listed here are SB3's own.
+
+    Args:
+        net_arch: The hidden layers' widths, for the actor and for each critic.
+        layer_norm: Normalise each hidden layer.
+        n_critics: The size of the critics' ensemble.
+        n_atoms: The size of each critic's value distribution. 1 gives a scalar critic.
+        critic_reduction: Whether the "min" or the "mean" of the critics counts as the value.
+        weight_decay: AdamW's, for the actor and the critics.
+        policy_delay: Critic updates per update of the actor and the temperature.
+        actor_average_rate: How far each actor update moves the average that acts deterministically.
+        noise_correlation: Between successive draws of the exploration noise. It also holds for the
+            random actions before `learning_starts`, which then travel further.
+        precision: The hidden layers' "float32" or "bfloat16", or "auto" for bfloat16 where native.
+    """
+
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": FastSACPolicy}
+    policy: FastSACPolicy  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        policy: str | type[FastSACPolicy],
+        env: GymEnv | str,
+        learning_rate: float | Schedule = 1e-3,
+        *,
+        learning_starts: int = 1000,
+        batch_size: int = 128,
+        tau: float = 0.02,
+        gamma: float = 0.95,
+        n_steps: int = 3,
+        ent_coef: str | float = "auto_0.005",
+        net_arch: Sequence[int] = (128, 128),
+        layer_norm: bool = True,
+        n_critics: int = 2,
+        n_atoms: int = 51,
+        critic_reduction: str = "mean",
+        weight_decay: float = 0.01,
+        policy_delay: int = 2,
+        actor_average_rate: float = 0.01,
+        noise_correlation: float = 0.5,
+        precision: str = "float32",
+        **kwargs: Any,
+    ) -> None:
+        self.net_arch = list(net_arch)
+        self.layer_norm = layer_norm
+        self.n_critics = n_critics
+        self.n_atoms = n_atoms
+        self.critic_reduction = critic_reduction
+        self.weight_decay = weight_decay
+        self.policy_delay = policy_delay
+        self.actor_average_rate = actor_average_rate
+        self.noise_correlation = noise_correlation
+        self.precision = precision
+        super().__init__(
+            policy,  # type: ignore[arg-type]
+            env,
+            learning_rate,
+            learning_starts=learning_starts,
+            batch_size=batch_size,
+            tau=tau,
+            gamma=gamma,
+            n_steps=n_steps,
+            ent_coef=ent_coef,
+            **kwargs,
+        )
+
+    def train(self, gradient_steps: int, batch_size: int = 64) -> None:
+        assert self.replay_buffer is not None
+        learning_rate = self.lr_schedule(self._current_progress_remaining)
+        with torch.inference_mode():
+            for _ in range(gradient_steps):
+                batch = self.replay_buffer.sample(batch_size, env=self._vec_normalize_env)
+                self._update(batch, learning_rate)
+                self._n_updates += 1
+                if self._n_updates % _LOG_EVERY == 0:
+                    self._record_losses()
+
+    def _update(self, batch: ReplayBufferSamples, learning_rate: float) -> None:
+        obs = batch.observations.flatten(1).float()
+        noise, next_noise = torch.randn_like(batch.actions), torch.randn_like(batch.actions)
+        temperature = self.log_ent_coef.exp()
+
+        target = self._critic_target(batch, next_noise, temperature)
+        self._update_critics(obs, batch.actions, target, learning_rate)
+        if self._n_updates % self.policy_delay == 0:
+            self._update_actor(obs, noise, temperature, learning_rate)
+        self.policy.critic_target.move_towards(self.policy.critic, self.tau)
+
+    def _critic_target(
+        self, batch: ReplayBufferSamples, noise: Tensor, temperature: Tensor
+    ) -> Tensor:
+        """r + gamma * (Q'(s', a') - temperature * log pi(a' | s')), in the value head's form."""
+        policy = self.policy
+        next_obs = batch.next_observations.flatten(1).float()
+        sample = policy.sample(next_obs, noise)
+        outputs = policy.critic_target.forward(torch.cat([next_obs, sample.action], -1))
+        predictions, values = policy.head.read(outputs)
+        prediction = (predictions * self._critic_weights(values)).sum(0)
+        discount = (1 - batch.dones) * (self.gamma if batch.discounts is None else batch.discounts)
+        entropy_bonus = -temperature * sample.log_prob
+        return policy.head.backup(prediction, batch.rewards, discount, entropy_bonus)
+
+    def _update_critics(
+        self, obs: Tensor, actions: Tensor, target: Tensor, learning_rate: float
+    ) -> None:
+        critic, tape = self.policy.critic, Tape()
+        outputs = critic.forward(torch.cat([obs, actions], -1), tape)
+        self._losses["critic_loss"], gradient = self.policy.head.loss(outputs, target)
+        self.critic_optimizer.step(critic.parameter_gradients(tape, gradient), learning_rate)
+
+    def _update_actor(
+        self, obs: Tensor, noise: Tensor, temperature: Tensor, learning_rate: float
+    ) -> None:
+        """Minimise temperature * log pi(a | s) - Q(s, a), and steer the entropy to its target."""
+        policy, actor_tape, critic_tape = self.policy, Tape(), Tape()
+        sample = policy.sample(obs, noise, actor_tape)
+        outputs = policy.critic.forward(torch.cat([obs, sample.action], -1), critic_tape)
+        predictions, values = policy.head.read(outputs)
+        weights = self._critic_weights(values)
+        entropy = -sample.log_prob.mean(0)
+        self._losses["actor_loss"] = -temperature * entropy - (values * weights).sum() / len(obs)
+        self._losses["entropy"] = entropy
+
+        by_outputs = policy.head.value_gradient(predictions, values) * weights
+        by_action = policy.critic.input_gradient(critic_tape, by_outputs, start=obs.shape[1])
+        gradient = sample.gradient(temperature, by_action)
+        gradients = policy.actor.parameter_gradients(actor_tape, gradient)
+        self.actor_optimizer.step(gradients, learning_rate)
+        policy.actor_average.move_towards(policy.actor, self.actor_average_rate)
+        if self._learns_temperature:
+            self.temperature_optimizer.step([entropy - self.target_entropy], learning_rate)
+
+    def _critic_weights(self, values: Tensor) -> Tensor | float:
+        """Return each critic's share in the ensemble's value, for values of shape (E, B, 1)."""
+        if self.critic_reduction == "mean":
+            return 1 / self.n_critics
+        lowest = values == values.amin(0)
+        return lowest / lowest.sum(0)
+
+    def _record_losses(self) -> None:
+        for name, tensor in {**self._losses, "ent_coef": self.log_ent_coef.exp()}.items():
+            value = tensor.item()
+            if not math.isfinite(value):
+                raise NonFiniteError(f"train/{name}", self.num_timesteps)
+            self.logger.record(f"train/{name}", value)
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self.logger.record(
+            "train/learning_rate", self.lr_schedule(self._current_progress_remaining)
+        )
+
+    def _sample_action(
+        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the action for the env and, scaled to [-1, 1], the one for the buffer."""
+        kept = self.noise_correlation
+        with torch.inference_mode():
+            noise = self.exploration_noise.mul_(kept)
+            noise.add_(torch.randn_like(noise), alpha=math.sqrt(1 - kept**2))
+            if self.num_timesteps < learning_starts:
+                action = torch.erf(noise / math.sqrt(2))  # uniform on [-1, 1]
+            else:
+                obs = torch.as_tensor(self._last_obs, device=self.device)
+                action = self.policy.explore(obs.flatten(1), noise)
+        scaled = action.cpu().numpy().reshape(n_envs, *self.action_space.shape or ())
+        if np.isnan(scaled).any():
+            self._record_losses()  # raises, if a loss is the cause
+        if action_noise is not None:
+            scaled = np.clip(scaled + action_noise(), -1, 1)
+        return self.policy.unscale_action(scaled), scaled
+
+    def _store_transition(
+        self,
+        replay_buffer: ReplayBuffer,
+        buffer_action: np.ndarray,
+        new_obs: np.ndarray | dict[str, np.ndarray],
+        reward: np.ndarray,
+        dones: np.ndarray,
+        infos: list[dict[str, Any]],
+    ) -> None:
+        super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
+        for value, done, info in zip(reward.tolist(), dones, infos, strict=True):
+            self.policy.head.observe(value, done and not info.get("TimeLimit.truncated", False))
+
+    def _setup_model(self) -> None:
+        self._check_settings()
+        self.policy_kwargs.update(
+            gamma=self.gamma,
+            net_arch=self.net_arch,
+            n_critics=self.n_critics,
+            n_atoms=self.n_atoms,
+            layer_norm=self.layer_norm,
+            hidden_dtype=resolve_precision(self.precision, self.device),
+        )
+        OffPolicyAlgorithm._setup_model(self)  # the buffer and the policy, without SAC's optimisers
+
+        action_size = spaces.flatdim(self.action_space)
+        automatic = self.target_entropy == "auto"
+        self.target_entropy: float = -action_size if automatic else float(self.target_entropy)
+        self._learns_temperature = str(self.ent_coef).startswith("auto")
+        temperature = float(str(self.ent_coef).removeprefix("auto").lstrip("_") or 1.0)
+        require_number("ent_coef", temperature, least=1e-12 if self._learns_temperature else 0.0)
+        self.log_ent_coef: Tensor = torch.tensor([temperature], device=self.device).log()
+        self.actor_optimizer = FusedAdamW(self.policy.actor.parameters(), self.weight_decay)
+        self.critic_optimizer = FusedAdamW(self.policy.critic.parameters(), self.weight_decay)
+        self.temperature_optimizer = FusedAdamW([self.log_ent_coef])
+        self.exploration_noise = torch.randn(self.n_envs, action_size, device=self.device)
+        self._losses: dict[str, Tensor] = {}
+
+    def _check_settings(self) -> None:
+        if not isinstance(self.observation_space, spaces.Box):
+            raise InputError(
+                f"FastSAC needs one array as observation, not {self.observation_space}."
+            )
+        if self.use_sde or self.target_update_interval != 1:
+            raise InputError("FastSAC has neither use_sde nor target_update_interval.")
+        if self.critic_reduction not in _CRITIC_REDUCTIONS:
+            hint = suggest(self.critic_reduction, _CRITIC_REDUCTIONS)
+            raise InputError(f"critic_reduction={self.critic_reduction} is unknown. {hint}")
+        for name in ("n_critics", "n_atoms", "policy_delay"):
+            require_count(name, getattr(self, name))
+        for width in self.net_arch or [0]:
+            require_count("Each width in net_arch", width)
+        require_number("weight_decay", self.weight_decay, least=0.0)
+        require_number("actor_average_rate", self.actor_average_rate, 1e-9, 1.0)
+        require_number("noise_correlation", self.noise_correlation, 0.0, 1.0)
+        if self.n_atoms > 1 and self.gamma >= 1:
+            raise InputError("gamma must be below 1 to bound the values, unless n_atoms is 1.")
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_losses"]
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        modules = ["policy", "actor_optimizer", "critic_optimizer", "temperature_optimizer"]
+        return modules, ["log_ent_coef", "exploration_noise"]

@@ -1,0 +1,78 @@
+"""`fastwam <command>`, and the Hydra entry point behind every command."""
+
+import os
+import re
+import sys
+from importlib import import_module
+from typing import Any, NamedTuple, NoReturn
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import CompactHydraException, HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+
+from fastwam import __version__
+from fastwam.errors import FastwamError, suggest
+from fastwam.workflows.config import CONF, explain, prepare_overrides
+from fastwam.workflows.sweep import stop_jobs_on_signal
+
+
+class Command(NamedTuple):
+    workflow: str  # a module of fastwam.workflows with a `main(cfg)`; the config is <command>.yaml
+    summary: str
+
+
+COMMANDS = {
+    "train": Command("train", "train a policy, or resume a run"),
+    "eval": Command("evaluate", "score and film checkpoints"),
+}
+
+
+def main() -> None:
+    """Run the command that the first argument names."""
+    name = sys.argv[1] if len(sys.argv) > 1 else "--help"
+    if name in ("-h", "--help"):
+        print("usage: fastwam <command> [key=value ...]\n")
+        for key, command in COMMANDS.items():
+            print(f"  {key:10} {command.summary}")
+        print("\nfastwam <command> --help lists its settings.")
+    elif name == "--version":
+        print(f"fastwam {__version__}")
+    elif name in COMMANDS:
+        sys.argv[:2] = [f"fastwam {name}"]
+        run(name)
+    else:
+        _fail(f"{name} is not a command. {suggest(name, COMMANDS)}")
+
+
+def run(name: str) -> None:
+    """Compose the command's config from `sys.argv`, and run its workflow."""
+
+    def task(cfg: DictConfig) -> Any:
+        workflow = import_module(f"fastwam.workflows.{COMMANDS[name].workflow}")
+        try:
+            return workflow.main(cfg)
+        except FastwamError as error:
+            if HydraConfig.get().mode == RunMode.MULTIRUN:
+                raise  # the other jobs go on
+            _fail(str(error))
+
+    sys.path.append(os.getcwd())  # the user's own envs and wrappers, as for `python train.py`
+    sys.argv[1:] = prepare_overrides(name, sys.argv[1:])
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves reporting to the handlers below
+    if any(re.fullmatch("-m|--multirun|hydra.mode=MULTIRUN", arg) for arg in sys.argv):
+        stop_jobs_on_signal()
+    try:
+        hydra.main(str(CONF), name, version_base="1.3")(task)()
+    except FastwamError as error:
+        _fail(str(error))
+    except (CompactHydraException, HydraException, OmegaConfBaseException) as error:
+        _fail(explain(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _fail(message: str) -> NoReturn:
+    sys.exit(f"Error: {message}")

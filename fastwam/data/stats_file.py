@@ -1,0 +1,75 @@
+"""The statistics file: JSON in FastWAM's layout."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fastwam.data.stats import MEASURES, SCOPES, SIDES, Stats
+from fastwam.errors import InputError
+from fastwam.runs.files import read_json, write_json
+
+FORMAT_VERSION = 1
+_COUNTS = ("num_episodes", "num_transition")
+
+
+def save_stats(stats: Stats, path: str | os.PathLike[str]) -> None:
+    """Write `stats` atomically. Loading gives the same float32 values back."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_json(path, stats_to_json(stats))
+
+
+def stats_to_json(stats: Stats) -> dict[str, Any]:
+    content: dict[str, Any] = {"format_version": FORMAT_VERSION}
+    for side in SIDES:
+        content[side] = {
+            key: {name: torch.as_tensor(value).tolist() for name, value in entries.items()}
+            for key, entries in stats.get(side, {}).items()
+        }
+    return content | {name: int(stats[name]) for name in _COUNTS if name in stats}
+
+
+def load_stats(path: str | os.PathLike[str]) -> Stats:
+    """Read a statistics file, with each entry as a float32 tensor."""
+    content = read_json(Path(path).expanduser())
+    if not isinstance(content, dict) or not any(side in content for side in SIDES):
+        raise InputError(f'{path} is not a statistics file: it has no "state" and no "action".')
+    if content.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise InputError(f"{path} has format {content['format_version']}. Upgrade fastwam.")
+
+    stats: Stats = {name: content[name] for name in _COUNTS if name in content}
+    for side in SIDES:
+        fields = content.get(side, {})
+        if not isinstance(fields, dict):
+            raise InputError(f'{path}: "{side}" must map each key to its statistics.')
+        stats[side] = {key: _field(f"{path}: {side}.{key}", value) for key, value in fields.items()}
+    return stats
+
+
+def _field(where: str, entries: Any) -> dict[str, torch.Tensor]:
+    field = {}
+    for rank, scope in enumerate(SCOPES, start=1):
+        for name in (f"{scope}_{measure}" for measure in MEASURES):
+            if isinstance(entries, Mapping) and name in entries:
+                field[name] = _tensor(f"{where}.{name}", entries[name], rank)
+    if not field:
+        raise InputError(f"{where} has no entry such as global_mean.")
+    sizes = {name: tensor.shape[-1] for name, tensor in field.items()}
+    if len(set(sizes.values())) > 1:
+        raise InputError(f"{where} has entries of different sizes: {sizes}.")
+    return field
+
+
+def _tensor(where: str, values: Any, rank: int) -> torch.Tensor:
+    try:
+        tensor = torch.tensor(values, dtype=torch.float32)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{where} is not an array of numbers: {error}") from error
+    if tensor.ndim != rank:
+        raise InputError(f"{where} must have {rank} axes, but has shape {tuple(tensor.shape)}.")
+    if not tensor.isfinite().all():
+        raise InputError(f"{where} holds a NaN or an infinity.")
+    return tensor

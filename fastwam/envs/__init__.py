@@ -1,0 +1,34 @@
+"""Simulator adapters and the wrappers that stack on them."""
+
+from fastwam.envs.gym import GymEnv
+from fastwam.envs.metaworld import MetaWorldEnv
+from fastwam.envs.metrics import ActionSize, ActionSmoothness, InfoMetric, MetricWrapper
+from fastwam.envs.monitor import EpisodeMonitor
+from fastwam.envs.tile import TileVecEnv
+from fastwam.envs.video import LiveView, RenderWrapper, VideoRecorder
+from fastwam.envs.wrappers import (
+    ActionRepeat,
+    EnforceMaxPathLength,
+    FrameStack,
+    RewardScale,
+    TerminateOnSuccess,
+)
+
+__all__ = [
+    "ActionRepeat",
+    "ActionSize",
+    "ActionSmoothness",
+    "EnforceMaxPathLength",
+    "EpisodeMonitor",
+    "FrameStack",
+    "GymEnv",
+    "InfoMetric",
+    "LiveView",
+    "MetaWorldEnv",
+    "MetricWrapper",
+    "RenderWrapper",
+    "RewardScale",
+    "TerminateOnSuccess",
+    "TileVecEnv",
+    "VideoRecorder",
+]

@@ -1,0 +1,75 @@
+"""Any registered gymnasium env, with float32 observations and headless rendering."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.wrappers import FlattenObservation
+
+from fastwam.envs.rendering import Camera, open_camera
+from fastwam.envs.success import SuccessSignal
+from fastwam.envs.types import Info, Reset, Step, Wrapper
+from fastwam.errors import InputError
+
+
+class GymEnv(Wrapper):
+    """`gymnasium.make(id, **kwargs)`, adapted. A tuple observation is flattened for SB3."""
+
+    def __init__(self, id: str, kwargs: Mapping[str, Any] | None = None) -> None:
+        try:
+            env = gym.make(id, **(kwargs or {}))
+            if env.render_mode is None and "rgb_array" in env.metadata.get("render_modes", ()):
+                env.unwrapped.render_mode = "rgb_array"
+        except (gym.error.Error, ImportError, TypeError) as error:
+            raise InputError(f"env.id={id} cannot be made: {error}") from error
+        if isinstance(env.observation_space, spaces.Tuple):
+            env = FlattenObservation(env)
+        super().__init__(env)
+        self.observation_space = _float32_space(env.observation_space)
+        self._success = SuccessSignal(env)
+        self._camera: Camera | None = None
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
+        obs, info = self.env.reset(seed=seed, options=options)
+        return _cast(self.observation_space, obs), info
+
+    def step(self, action: Any) -> Step:
+        if isinstance(self.action_space, spaces.Discrete):
+            action = int(action)  # tabular envs use it as a dict key
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        if (success := self._success.now(info)) is not None:
+            info = {**info, "is_success": success}
+        return _cast(self.observation_space, obs), reward, terminated, truncated, info
+
+    def open_camera(self, resolution: Sequence[int], name: str | None = None) -> Camera:
+        """Open a further view of the scene."""
+        return open_camera(self.unwrapped, resolution, name)
+
+    def render(self) -> Any:
+        sim: Any = self.unwrapped
+        if self.render_mode != "rgb_array" or not hasattr(sim, "mujoco_renderer"):
+            return self.env.render()
+        self._camera = self._camera or self.open_camera((sim.width, sim.height))
+        return self._camera.capture()
+
+    def close(self) -> None:
+        if self._camera is not None:
+            self._camera.close()
+        self.env.close()
+
+
+def _float32_space(space: spaces.Space[Any]) -> spaces.Space[Any]:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({key: _float32_space(part) for key, part in space.items()})
+    if isinstance(space, spaces.Box) and space.dtype != np.uint8:  # bytes are images
+        with np.errstate(over="ignore"):  # bounds past float32's range become infinite
+            return spaces.Box(space.low.astype(np.float32), space.high.astype(np.float32))
+    return space
+
+
+def _cast(space: spaces.Space[Any], obs: Any) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _cast(part, obs[key]) for key, part in space.items()}
+    return np.array(obs, dtype=space.dtype) if isinstance(space, spaces.Box) else obs

@@ -1,0 +1,90 @@
+"""Seeds each training episode, and remembers enough of it to play it again."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import flatten
+
+from fastwam.envs.types import Env, Info, Reset, Step, Wrapper
+from fastwam.runs.seeds import training_episode_seed
+
+
+class EpisodeJournal(Wrapper):
+    """The outermost wrapper of a training env.
+
+    An episode's seed and its actions decide the state of the simulator and of every wrapper, so
+    replaying them resumes in mid-episode with no code for any one simulator.
+
+    Args:
+        env: The whole stack.
+        layers: The stack's wrappers by name, whose parameters `set_parameter` can change.
+    """
+
+    def __init__(self, env: Env, layers: Mapping[str, Env]) -> None:
+        super().__init__(env)
+        self._layers = layers
+        self._stream = 0
+        self._episode = 0
+        self._obs: Any = None
+        self._actions: list[Any] = []
+        self._parameters: dict[tuple[str, str], float] = {}
+        self._changes: list[tuple[int, str, str, float]] = []  # after how many actions; -1: reset
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
+        """Start the next episode, or with `seed`, the first of a new stream of them."""
+        self._stream, self._episode = (
+            (self._stream, self._episode + 1) if seed is None else (seed, 0)
+        )
+        return self._start(options)
+
+    def step(self, action: Any) -> Step:
+        self._actions.append(np.array(action))
+        result = self.env.step(action)
+        self._obs = result[0]
+        return result
+
+    def set_parameter(self, layer: str, name: str, value: float) -> None:
+        """Set an attribute of one of the stack's wrappers."""
+        setattr(self._layers[layer], name, value)
+        self._parameters[layer, name] = value
+        self._changes.append((len(self._actions), layer, name, value))
+
+    def journal(self) -> dict[str, Any]:
+        """Return the episode so far, as `replay` takes it."""
+        return {
+            "stream": self._stream,
+            "episode": self._episode,
+            "actions": np.array(self._actions),
+            "changes": list(self._changes),
+            "obs": self._flat_obs(),
+        }
+
+    def replay(self, journal: Mapping[str, Any]) -> bool:
+        """Bring the env to where `journal` ends, and say whether it looks as it did then."""
+        changes: dict[int, list[Any]] = {}
+        for position, *change in journal["changes"]:
+            changes.setdefault(position, []).append(change)
+
+        def change_parameters(position: int) -> None:
+            for change in changes.get(position, ()):
+                self.set_parameter(*change)
+
+        self._stream, self._episode = journal["stream"], journal["episode"]
+        change_parameters(-1)
+        self._start(None)
+        for position, action in enumerate(journal["actions"]):
+            change_parameters(position)
+            self.step(action)
+        change_parameters(len(self._actions))
+        return np.array_equal(self._flat_obs(), journal["obs"])
+
+    def _flat_obs(self) -> np.ndarray:
+        return np.array(flatten(self.observation_space, self._obs))
+
+    def _start(self, options: Info | None) -> Reset:
+        self._actions = []
+        self._changes = [(-1, *key, value) for key, value in self._parameters.items()]
+        seed = training_episode_seed(self._stream, self._episode)
+        self._obs, info = self.env.reset(seed=seed, options=options)
+        return self._obs, info

@@ -1,0 +1,111 @@
+"""Meta-World's 50 tasks as well-behaved gymnasium envs."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from fastwam.envs.rendering import Camera, MujocoCamera, open_camera
+from fastwam.envs.types import Frame, Info, Reset, Step
+from fastwam.errors import InputError, require_count, suggest
+
+_GOAL = slice(-3, None)
+
+
+class MetaWorldEnv(gym.Env[Any, Any]):
+    """One Meta-World task, with the goal visible and each episode decided by its seed.
+
+    Args:
+        task: Such as `window-open-v3`.
+        goal_seed: None draws a fresh goal at each reset. A number picks among the 50 fixed goals
+            of upstream's `MT1(task, seed=goal_seed)`.
+        horizon: Simulator steps after which an episode is truncated.
+        camera: The camera that `render` and videos look through.
+        resolution: (width, height) of `render`.
+        shadows: Draw shadows, which is several times slower without a GPU.
+        render_mode: Frames are drawn on demand, so "rgb_array" costs nothing until then.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 80}
+
+    def __init__(
+        self,
+        task: str,
+        *,
+        goal_seed: int | None = None,
+        horizon: int = 500,
+        camera: str = "corner4",
+        resolution: Sequence[int] = (480, 480),
+        shadows: bool = False,
+        render_mode: str | None = "rgb_array",
+    ) -> None:
+        import metaworld
+
+        tasks = metaworld.ALL_V3_ENVIRONMENTS
+        if task not in tasks:
+            raise InputError(f"env.task={task} is not a Meta-World task. {suggest(task, tasks)}")
+        require_count("env.horizon", horizon)
+
+        # Upstream has no public way to ask for visible, seeded, fresh goals. The version is
+        # bounded in pyproject.toml, and a test compares trajectories with upstream's on every task.
+        self._sim = sim = tasks[task]()
+        sim._partially_observable = False
+        sim._set_task_called = True
+        sim.seeded_rand_vec = True
+        sim.max_path_length = horizon
+        del sim.sawyer_observation_space
+        self._goals = None if goal_seed is None else metaworld.MT1(task, goal_seed).train_tasks
+
+        bounds = sim.sawyer_observation_space
+        low, high = bounds.low.astype(np.float32), bounds.high.astype(np.float32)
+        low[_GOAL], high[_GOAL] = -np.inf, np.inf  # some tasks start with a goal out of bounds
+        self.observation_space = gym.spaces.Box(low, high)
+        self.action_space = gym.spaces.Box(-1.0, 1.0, (4,))
+        self.render_mode = render_mode
+        self._camera_name = camera
+        self._shadows = shadows
+        self._camera = open_camera(self, resolution)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
+        super().reset(seed=seed)
+        if self._goals is None:
+            self._draw_goal()
+        else:
+            self._sim.set_task(self._goals[self.np_random.integers(len(self._goals))])
+        obs, info = self._sim.reset()
+        return obs.astype(np.float32), info
+
+    def _draw_goal(self) -> None:
+        """Draw a goal by the task's own rules, and freeze it for the reset that follows.
+
+        Upstream's reset places the scene twice. Left unfrozen it would draw two goals, and the
+        first observation would show the objects where the discarded one put them.
+        """
+        sim = self._sim
+        sim.np_random = self.np_random
+        sim._freeze_rand_vec = False
+        sim._reset_hand = partial(sim._reset_hand, steps=0)  # drawing needs no settled arm
+        sim.reset_model()
+        del sim._reset_hand
+        sim._freeze_rand_vec = True
+
+    def step(self, action: Any) -> Step:
+        obs, reward, terminated, truncated, info = self._sim.step(np.clip(action, -1.0, 1.0))
+        # Python's own floats are far cheaper than NumPy's for a VecEnv to copy or to pickle.
+        info = {key: float(value) for key, value in info.items()}
+        info["is_success"] = bool(info["success"])
+        return obs.astype(np.float32), float(reward), terminated, truncated, info
+
+    def open_camera(self, resolution: Sequence[int], name: str | None = None) -> Camera:
+        """Open a further view of the scene."""
+        name = name or self._camera_name
+        return MujocoCamera(self._sim, resolution, name, name.startswith("corner"), self._shadows)
+
+    def render(self) -> Frame:  # type: ignore[override]
+        return self._camera.capture()
+
+    def close(self) -> None:
+        self._camera.close()
+        self._sim.close()

@@ -1,0 +1,147 @@
+"""Observation normalisation, carried by SB3's `VecNormalize` in every mode.
+
+SB3 then keeps raw observations in its replay buffers, and a checkpoint needs only the moments.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+
+from fastwam.data.normalizer import CLAMP, SingleFieldLinearNormalizer
+
+FLAT_KEY = "state"  # names an observation that is not a dict
+
+
+def float_fields(space: spaces.Space[Any]) -> dict[str, spaces.Box]:
+    """Return the parts of an observation that can be normalised: not images, not discrete ones."""
+    parts = space.items() if isinstance(space, spaces.Dict) else [(FLAT_KEY, space)]
+    return {
+        key: part
+        for key, part in parts
+        if isinstance(part, spaces.Box) and np.issubdtype(part.dtype or np.uint8, np.floating)
+    }
+
+
+def normalize_running(venv: VecEnv, min_std: float, reward_gamma: float | None) -> VecNormalize:
+    """Normalise by running moments. With `reward_gamma`, also scale rewards by the return's."""
+    keys = list(float_fields(venv.observation_space))
+    return _SplitVecNormalize(venv, keys, min_std, reward_gamma)
+
+
+def normalize_fixed(
+    venv: VecEnv, fields: Mapping[str, SingleFieldLinearNormalizer], reward_gamma: float | None
+) -> VecNormalize:
+    """Normalise each of `fields` by its fixed map."""
+    normalized = _SplitVecNormalize(venv, list(fields), None, reward_gamma)
+    for key, moments in _moments(normalized).items():
+        scale, offset = fields[key].scale.double().numpy(), fields[key].offset.double().numpy()
+        shape = moments.mean.shape
+        moments.mean = np.resize(-offset / scale, shape)
+        moments.var = np.resize(1 / scale**2, shape)
+    return normalized
+
+
+class _SplitVecNormalize(VecNormalize):
+    """Lets observations have fixed moments, or a floor, while rewards keep their running ones."""
+
+    def __init__(
+        self, venv: VecEnv, keys: list[str], min_std: float | None, reward_gamma: float | None
+    ) -> None:
+        is_dict = isinstance(venv.observation_space, spaces.Dict)
+        super().__init__(
+            venv,
+            training=min_std is not None or reward_gamma is not None,
+            norm_obs=bool(keys),
+            norm_reward=reward_gamma is not None,
+            clip_obs=CLAMP,
+            gamma=reward_gamma or 0.0,
+            norm_obs_keys=keys if is_dict else None,
+        )
+        if keys:
+            shapes = {key: part.shape for key, part in float_fields(venv.observation_space).items()}
+            moments = {key: _Moments(shapes[key], min_std) for key in keys}
+            self.obs_rms = moments if is_dict else moments[FLAT_KEY]  # type: ignore[assignment]
+
+
+class _Moments(RunningMeanStd):
+    """Moments that stay as they are set or, given `min_std`, that run with a floored deviation."""
+
+    def __init__(self, shape: tuple[int, ...], min_std: float | None) -> None:
+        super().__init__(shape=shape)
+        self.min_std = min_std
+        self.unfloored_var = self.var
+
+    def update(self, arr: np.ndarray) -> None:
+        if self.min_std is not None:
+            self.var = self.unfloored_var
+            super().update(arr)
+            self.unfloored_var = self.var
+            self.var = np.maximum(self.var, self.min_std**2)
+
+
+def _moments(normalized: VecNormalize) -> dict[str, RunningMeanStd]:
+    if not normalized.norm_obs:
+        return {}
+    moments = normalized.obs_rms
+    return moments if isinstance(moments, dict) else {FLAT_KEY: moments}
+
+
+def capture_normalizer(normalized: VecNormalize) -> dict[str, Any]:
+    """Return all that changes in `normalized` during training."""
+    return {
+        "observations": {key: dict(vars(item)) for key, item in _moments(normalized).items()},
+        "return_moments": dict(vars(normalized.ret_rms)),
+        "returns": normalized.returns.copy(),
+    }
+
+
+def restore_normalizer(normalized: VecNormalize, state: Mapping[str, Any]) -> None:
+    for key, moments in _moments(normalized).items():
+        vars(moments).update(state["observations"][key])
+    vars(normalized.ret_rms).update(state["return_moments"])
+    normalized.returns = state["returns"]
+
+
+@dataclass(frozen=True)
+class ObservationNormalizer:
+    """`clip((x - mean) / std)` for each key, with a `VecNormalize`'s moments at one moment."""
+
+    fields: dict[str, tuple[np.ndarray, np.ndarray]]
+    clip: float = CLAMP
+
+    @classmethod
+    def of(cls, normalized: VecNormalize | None) -> "ObservationNormalizer":
+        if normalized is None:
+            return cls({})
+        fields = {
+            key: (moments.mean, np.sqrt(moments.var + normalized.epsilon))
+            for key, moments in _moments(normalized).items()
+        }
+        return cls(fields, normalized.clip_obs)
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> "ObservationNormalizer":
+        fields = content["fields"].items()
+        return cls(
+            {k: (np.array(v["mean"]), np.array(v["std"])) for k, v in fields}, content["clip"]
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {k: {"mean": m.tolist(), "std": s.tolist()} for k, (m, s) in self.fields.items()}
+        return {"clip": self.clip, "fields": fields}
+
+    def __call__(self, obs: Any) -> Any:
+        if isinstance(obs, Mapping):
+            return {key: self._normalize(key, part) for key, part in obs.items()}
+        return self._normalize(FLAT_KEY, obs)
+
+    def _normalize(self, key: str, x: Any) -> Any:
+        if key not in self.fields:
+            return x
+        mean, std = self.fields[key]
+        return ((x - mean) / std).clip(-self.clip, self.clip).astype(np.float32)

@@ -1,0 +1,182 @@
+"""Cameras: frames of a given size from any env, with no display."""
+
+import ctypes.util
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import gymnasium as gym
+import numpy as np
+from PIL import Image
+
+from fastwam.envs.types import Env, Frame
+from fastwam.errors import FastwamError, InputError, require_count
+
+OPENGL_HINT = "On Debian or Ubuntu: sudo apt-get install libegl1 libgl1-mesa-dri libgl1"
+
+
+class RenderError(FastwamError):
+    """Frames cannot be drawn on this machine, or by this env."""
+
+
+class Camera(Protocol):
+    """A source of upright, contiguous RGB frames of one size."""
+
+    def capture(self) -> Frame: ...
+
+    def close(self) -> None: ...
+
+
+def open_camera(env: Env, resolution: Sequence[int], name: str | None = None) -> Camera:
+    """Open a camera on the outermost layer of `env` that draws.
+
+    An adapter offers its own through an `open_camera(resolution, name)` method. Nothing is drawn
+    yet, so this checks `name` and `resolution`, a (width, height), without OpenGL.
+    """
+    if not isinstance(resolution, Sequence) or len(resolution) != 2:
+        raise InputError(f"resolution must be [width, height], but is {resolution!r}.")
+    for side in resolution:
+        require_count("Each side of resolution", side)
+
+    layer: Any = env
+    while type(layer).render is gym.Wrapper.render:
+        layer = layer.env
+    if hasattr(layer, "open_camera"):
+        camera: Camera = layer.open_camera(resolution, name)
+        return camera
+    if hasattr(layer, "mujoco_renderer"):
+        return MujocoCamera(layer, resolution, name)
+    if name is not None:
+        raise InputError(f"There is no camera {name}: this env has no named cameras.")
+    return _ResizingCamera(env, resolution)
+
+
+def resize(frame: Frame, resolution: Sequence[int]) -> Frame:
+    """Return `frame` at (width, height)."""
+    width, height = resolution
+    image = Image.fromarray(frame).convert("RGB")
+    return np.array(image.resize((width, height), Image.Resampling.BILINEAR))
+
+
+class _ResizingCamera:
+    """Whatever `env.render()` draws, resized."""
+
+    def __init__(self, env: Env, resolution: Sequence[int]) -> None:
+        self._env = env
+        self._resolution = resolution
+
+    def capture(self) -> Frame:
+        frame = self._env.render() if self._env.render_mode == "rgb_array" else None
+        if not isinstance(frame, np.ndarray):
+            raise RenderError("This env draws no frames: it needs render_mode='rgb_array'.")
+        return resize(frame, self._resolution)
+
+    def close(self) -> None:
+        pass
+
+
+class MujocoCamera:
+    """An off-screen view of one of gymnasium's `MujocoEnv`s, through a GL context of its own.
+
+    gymnasium's renderer does not make its context current before it draws, so two envs in one
+    process draw into each other. It also cannot change its size or its camera.
+
+    Args:
+        sim: The `MujocoEnv`.
+        resolution: (width, height).
+        name: A camera of the model, or None for the env's usual view.
+        upside_down: Turn each frame by 180 degrees.
+        shadows: Drawing them takes most of a frame's time when there is no GPU.
+    """
+
+    def __init__(
+        self,
+        sim: Any,
+        resolution: Sequence[int],
+        name: str | None = None,
+        upside_down: bool = False,
+        shadows: bool = True,
+    ) -> None:
+        import mujoco
+
+        self._model, self._data = sim.model, sim.data
+        self._width, self._height = resolution
+        self._upside_down = upside_down
+        self._view = _view(sim, name)
+        self._scene = mujoco.MjvScene(sim.model, maxgeom=sim.model.ngeom + 1000)
+        self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = shadows
+        self._gl: Any = None
+        self._context: Any = None
+
+    def capture(self) -> Frame:
+        import mujoco
+
+        if self._gl is None:
+            self._gl = _create_gl_context(self._width, self._height)
+            buffer = self._model.vis.global_
+            buffer.offwidth = max(buffer.offwidth, self._width)
+            buffer.offheight = max(buffer.offheight, self._height)
+            self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
+            mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+
+        self._gl.make_current()
+        options, everything = mujoco.MjvOption(), mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(
+            self._model, self._data, options, None, self._view, everything, self._scene
+        )
+        viewport = mujoco.MjrRect(0, 0, self._width, self._height)
+        pixels = np.empty((self._height, self._width, 3), np.uint8)
+        mujoco.mjr_render(viewport, self._scene, self._context)
+        mujoco.mjr_readPixels(pixels, None, viewport, self._context)
+        # OpenGL's rows run bottom to top, which is already half of a 180-degree turn.
+        return np.ascontiguousarray(pixels[:, ::-1] if self._upside_down else pixels[::-1])
+
+    def close(self) -> None:
+        if self._context is not None:
+            self._gl.make_current()  # or the buffers of whichever context is current are freed
+            self._context.free()
+            self._gl.free()
+        self._gl = self._context = None
+
+    def __del__(self) -> None:
+        if getattr(self, "_context", None) is not None and not sys.is_finalizing():
+            self.close()
+
+
+def _view(sim: Any, name: str | None) -> Any:
+    """Return the `MjvCamera` called `name`, or the one that `sim.render()` looks through."""
+    import mujoco
+
+    names = [sim.model.camera(index).name for index in range(sim.model.ncam)]
+    if name is not None and name not in names:
+        raise InputError(f"There is no camera {name}. This env has: {', '.join(names) or 'none'}.")
+    if name is None and "track" in names and sim.mujoco_renderer.camera_id < 0:
+        name = "track"  # the free camera stays behind when the robot runs off
+
+    view = mujoco.MjvCamera()
+    mujoco.mjv_defaultFreeCamera(sim.model, view)
+    for setting, value in (sim.mujoco_renderer.default_cam_config or {}).items():
+        setattr(view, setting, value)
+    view.fixedcamid = sim.mujoco_renderer.camera_id if name is None else names.index(name)
+    if view.fixedcamid >= 0:
+        view.type = mujoco.mjtCamera.mjCAMERA_FIXED
+    return view
+
+
+def _create_gl_context(width: int, height: int) -> Any:
+    """Create a context, and make it current, on `MUJOCO_GL` or else on a headless back end."""
+    backend = os.environ.get("MUJOCO_GL")
+    module = "gl_context"  # MuJoCo's own reading of the variable
+    if not backend and sys.platform == "linux":
+        has_egl = ctypes.util.find_library("EGL") is not None
+        backend = module = "egl" if has_egl or not ctypes.util.find_library("OSMesa") else "osmesa"
+    try:
+        context = importlib.import_module(f"mujoco.{module}").GLContext(width, height)
+        context.make_current()
+    except Exception as error:  # PyOpenGL reports a missing library as nearly any type
+        raise RenderError(
+            f"OpenGL did not load (back end {backend}: {error}). {OPENGL_HINT}"
+        ) from error
+    return context

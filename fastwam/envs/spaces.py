@@ -1,0 +1,68 @@
+"""Spaces as JSON, so that a policy loads without its simulator."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from fastwam.errors import InputError
+
+
+class SpacesOnlyEnv(gym.Env[Any, Any]):
+    """Stands in for an env where SB3 wants one only to read its spaces."""
+
+    def __init__(
+        self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]
+    ) -> None:
+        self.observation_space = observation_space
+        self.action_space = action_space
+
+
+def space_to_json(space: spaces.Space[Any]) -> dict[str, Any]:
+    match space:
+        case spaces.Box():
+            low, high = _bound_to_json(space.low), _bound_to_json(space.high)
+            dtype, shape = str(space.dtype), list(space.shape)
+            return {"type": "Box", "dtype": dtype, "shape": shape, "low": low, "high": high}
+        case spaces.Discrete():
+            return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+        case spaces.MultiDiscrete():
+            return {"type": "MultiDiscrete", "nvec": space.nvec.tolist()}
+        case spaces.MultiBinary():
+            return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
+        case spaces.Dict():
+            return {"type": "Dict", "parts": {k: space_to_json(v) for k, v in space.items()}}
+    raise InputError(f"Stable-Baselines3 cannot learn on the space {space}.")
+
+
+def space_from_json(content: Mapping[str, Any]) -> spaces.Space[Any]:
+    match content["type"]:
+        case "Box":
+            dtype = np.dtype(content["dtype"])
+            low, high = (
+                np.resize(np.array(content[bound], np.float64), content["shape"]).astype(dtype)
+                for bound in ("low", "high")
+            )
+            return spaces.Box(low, high, dtype=dtype.type)
+        case "Discrete":
+            return spaces.Discrete(content["n"], start=content["start"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(content["nvec"])
+        case "MultiBinary":
+            return spaces.MultiBinary(content["n"])
+    return spaces.Dict([(key, space_from_json(part)) for key, part in content["parts"].items()])
+
+
+def describe(space: spaces.Space[Any]) -> str:
+    """Describe what a network depends on: kinds and sizes, without bounds."""
+    if isinstance(space, spaces.Dict):
+        return "{" + ", ".join(f"{key}: {describe(part)}" for key, part in space.items()) + "}"
+    return f"Box{space.shape}" if isinstance(space, spaces.Box) else str(space)
+
+
+def _bound_to_json(bound: np.ndarray) -> list[float | str]:
+    """List a bound's values, or just one if all are equal. JSON has no infinity, so that is text."""
+    values = bound.ravel()[:1] if np.unique(bound).size == 1 else bound.ravel()
+    return [value if np.isfinite(value) else str(value) for value in values.tolist()]

@@ -1,0 +1,73 @@
+"""Envs in subprocesses, whose death is an error and never a hang."""
+
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from multiprocessing.connection import wait
+
+import numpy as np
+from stable_baselines3.common.vec_env import SubprocVecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+
+from fastwam.envs.types import Env
+from fastwam.errors import FastwamError
+
+_CLOSE_SECONDS = 5.0
+
+
+class WorkerVecEnv(SubprocVecEnv):
+    """A `SubprocVecEnv` whose workers leave SIGINT and SIGTERM to the training process.
+
+    A terminal and a scheduler both signal the whole process group, and the trainer needs its envs
+    in order to save. The workers come from a fork server, so none inherits a GL context.
+    """
+
+    def __init__(self, factories: Sequence[Callable[[], Env]]) -> None:
+        self.processes = []
+        with self._naming_dead_workers():
+            super().__init__([partial(_start_worker, factory) for factory in factories])
+
+    def reset(self) -> VecEnvObs:
+        with self._naming_dead_workers():
+            return super().reset()
+
+    def step_async(self, actions: np.ndarray) -> None:
+        with self._naming_dead_workers():
+            super().step_async(actions)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        with self._naming_dead_workers():
+            return super().step_wait()
+
+    def close(self) -> None:
+        # Unlike SB3's, this reads no reply, so it also ends after an interrupted step.
+        for remote, process in zip(self.remotes, self.processes, strict=True):
+            if not remote.closed and process.is_alive() and not self.waiting:
+                remote.send(("close", None))
+                process.join(_CLOSE_SECONDS)
+            process.kill()
+            remote.close()
+        self.closed = True
+
+    @contextmanager
+    def _naming_dead_workers(self) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, ConnectionError) as error:
+            ended = wait([process.sentinel for process in self.processes], _CLOSE_SECONDS)
+            dead = [
+                f"worker {index} (exit code {process.exitcode})"
+                for index, process in enumerate(self.processes)
+                if process.sentinel in ended
+            ]
+            for process in self.processes:
+                process.kill()
+                process.join()
+            raise FastwamError(f"An env's process died: {', '.join(dead)}.") from error
+
+
+def _start_worker(factory: Callable[[], Env]) -> Env:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    return factory()

@@ -1,0 +1,153 @@
+"""Wrappers that change what the agent sees, does or earns."""
+
+import logging
+from collections import deque
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from fastwam.envs.success import SuccessSignal, either
+from fastwam.envs.types import Env, Info, Reset, Step, Wrapper
+from fastwam.errors import InputError, require_count, require_number
+
+log = logging.getLogger(__name__)
+
+
+class FrameStack(Wrapper):
+    """Joins the last `k` observations, oldest first, along their first axis.
+
+    A channels-last image is joined along its channels, and a dict key by key.
+    """
+
+    def __init__(self, env: Env, k: int) -> None:
+        super().__init__(env)
+        require_count("k", k)
+        self._frames: deque[Any] = deque(maxlen=k)
+        self.k = k
+        self.observation_space = _stack_space(env.observation_space, k)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._frames.extend([deepcopy(obs)] * self.k)
+        return _stack(self.env.observation_space, self._frames), info
+
+    def step(self, action: Any) -> Step:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        self._frames.append(deepcopy(obs))  # some simulators reuse their array
+        return _stack(self.env.observation_space, self._frames), reward, terminated, truncated, info
+
+
+def _stack_space(space: spaces.Space[Any], k: int) -> spaces.Space[Any]:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({key: _stack_space(part, k) for key, part in space.items()})
+    if not isinstance(space, spaces.Box):
+        raise InputError(f"FrameStack needs array observations, but the env has {space}.")
+    low, high = _stack(space, [space.low] * k), _stack(space, [space.high] * k)
+    return spaces.Box(low, high, dtype=low.dtype.type)
+
+
+def _stack(space: Any, frames: Sequence[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _stack(part, [frame[key] for frame in frames]) for key, part in space.items()}
+    shape = space.shape
+    channels_last = len(shape) == 3 and space.dtype == np.uint8 and shape[2] < min(shape[:2])
+    return np.concatenate([np.atleast_1d(frame) for frame in frames], -1 if channels_last else 0)
+
+
+class ActionRepeat(Wrapper):
+    """Applies each action `repeat` times, or until the episode ends, and sums the rewards.
+
+    `info` is the last inner step's. To it are added `sim_steps`, the simulator steps taken, and
+    `success_in_repeat`, whether any of them succeeded.
+    """
+
+    def __init__(self, env: Env, repeat: int) -> None:
+        super().__init__(env)
+        require_count("repeat", repeat)
+        self.repeat = repeat
+        self._success = SuccessSignal(env)
+
+    def step(self, action: Any) -> Step:
+        total = env_total = 0.0
+        sim_steps = 0
+        success = None
+        for _ in range(max(1, round(self.repeat))):  # a schedule may set a fraction
+            obs, reward, terminated, truncated, info = self.env.step(action)
+            total += float(reward)
+            env_total += info.get("env_reward", float(reward))
+            sim_steps += info.get("sim_steps", 1)
+            success = either(success, self._success.during(info))
+            if terminated or truncated:
+                break
+
+        info = {**info, "sim_steps": sim_steps}
+        if "env_reward" in info:
+            info["env_reward"] = env_total
+        if success is not None:
+            info["success_in_repeat"] = success
+        return obs, total, terminated, truncated, info
+
+
+class RewardScale(Wrapper):
+    """Multiplies the reward by `scale`, and keeps the original in `info["env_reward"]`."""
+
+    def __init__(self, env: Env, scale: float) -> None:
+        super().__init__(env)
+        require_number("scale", scale)
+        self.scale = scale
+
+    def step(self, action: Any) -> Step:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        info = {"env_reward": float(reward), **info}
+        return obs, float(reward) * self.scale, terminated, truncated, info
+
+
+class EnforceMaxPathLength(Wrapper):
+    """Truncates an episode after `max_path_length` steps, counted in `info["episode_steps"]`."""
+
+    def __init__(self, env: Env, max_path_length: int = 300) -> None:
+        super().__init__(env)
+        require_count("max_path_length", max_path_length)
+        self.max_path_length = max_path_length
+        self._steps = 0
+        self._warned = False
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
+        self._steps = 0
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Step:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        self._steps += 1
+        at_limit = self._steps >= self.max_path_length
+        if truncated and not at_limit and not self._warned:
+            self._warned = True
+            log.warning(
+                "The env's own time limit ended an episode after %d steps, short of "
+                "max_path_length=%s.",
+                self._steps,
+                self.max_path_length,
+            )
+        info = {**info, "episode_steps": self._steps}
+        return obs, reward, terminated, truncated or at_limit, info
+
+
+class TerminateOnSuccess(Wrapper):
+    """Ends the episode at its first success.
+
+    Under a positive dense reward this punishes success, because the agent loses the reward that it
+    would have gone on earning.
+    """
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self._success = SuccessSignal(env)
+
+    def step(self, action: Any) -> Step:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        if self._success.during(info):
+            return obs, reward, True, truncated, {**info, "is_success": True}
+        return obs, reward, terminated, truncated, info

@@ -1,0 +1,94 @@
+"""From episodes to numbers: means, 95% intervals, and the metrics' aggregations."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from fastwam.envs.metrics import REDUCTIONS
+from fastwam.errors import FastwamError
+from fastwam.evaluation.rollouts import Rollout
+
+SUCCESS_FIELDS = ("success_any", "success_final")
+SCORE_FIELDS = ("return_mean", *SUCCESS_FIELDS)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The episodes of one evaluation."""
+
+    rollouts: Sequence[Rollout]
+
+    def __post_init__(self) -> None:
+        for rollout in self.rollouts:
+            if not math.isfinite(rollout.total_reward):
+                raise FastwamError(
+                    f"A reward is NaN or infinite in the evaluation episode with seed {rollout.seed}."
+                )
+
+    @property
+    def has_success(self) -> bool:
+        return any(rollout.success_any is not None for rollout in self.rollouts)
+
+    def columns(self) -> dict[str, list[float]]:
+        """Return each episode's value of each score. Success is absent without a signal."""
+        columns = {"return_mean": [rollout.total_reward for rollout in self.rollouts]}
+        for name in SUCCESS_FIELDS if self.has_success else ():
+            columns[name] = [float(bool(getattr(rollout, name))) for rollout in self.rollouts]
+        return columns
+
+    def scores(self) -> dict[str, float]:
+        return {name: float(np.mean(values)) for name, values in self.columns().items()}
+
+    def intervals(self) -> dict[str, tuple[float, float] | None]:
+        """Return each score's 95% interval: Wilson's for success, and Student's for the return."""
+        return {
+            name: wilson_interval(values) if name in SUCCESS_FIELDS else student_interval(values)
+            for name, values in self.columns().items()
+        }
+
+    def metric_values(self, name: str) -> np.ndarray:
+        """Return a metric at every step of every episode, leaving out None and NaN."""
+        values = [v for rollout in self.rollouts for v in rollout.metrics.get(name, ())]
+        array = np.array([value for value in values if value is not None], dtype=np.float64)
+        return array[~np.isnan(array).all(axis=tuple(range(1, array.ndim)))]
+
+    def aggregate(self, declared: Mapping[str, Sequence[str]]) -> dict[str, dict[str, float]]:
+        """Apply each metric's declared aggregations, where it has a value and they are finite."""
+        results: dict[str, dict[str, float]] = {}
+        for name, kinds in declared.items():
+            values = self.metric_values(name).ravel()
+            values = values[~np.isnan(values)]
+            for kind in kinds if values.size else ():
+                if kind in REDUCTIONS and math.isfinite(result := REDUCTIONS[kind](values)):
+                    results.setdefault(name, {})[kind] = float(result)
+        return results
+
+
+def wilson_interval(outcomes: Sequence[float]) -> tuple[float, float]:
+    n, p, z = len(outcomes), float(np.mean(outcomes)), float(ndtri(0.975))
+    centre = (p + z**2 / (2 * n)) / (1 + z**2 / n)
+    radius = z * math.sqrt(p * (1 - p) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
+    return (0.0 if p == 0 else centre - radius, 1.0 if p == 1 else centre + radius)
+
+
+def student_interval(values: Sequence[float]) -> tuple[float, float] | None:
+    """One value has no interval."""
+    if len(values) < 2:
+        return None
+    mean, error = float(np.mean(values)), float(np.std(values, ddof=1)) / math.sqrt(len(values))
+    radius = float(stdtrit(len(values) - 1, 0.975)) * error
+    return mean - radius, mean + radius
+
+
+def describe_scores(scores: Mapping[str, Any]) -> str:
+    """Put scores in one short line."""
+    text = f"return {scores['return_mean']:.1f}"
+    if "success_final" in scores:
+        return (
+            f"success {scores['success_final']:.0%} (any step {scores['success_any']:.0%}), {text}"
+        )
+    return text

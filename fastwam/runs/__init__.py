@@ -1,0 +1,1 @@
+"""The run folder: its files, its log, its seeds and its checkpoints."""

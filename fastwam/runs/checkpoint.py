@@ -1,0 +1,181 @@
+"""A checkpoint: one folder, complete in itself, that appears atomically and runs no code."""
+
+import hashlib
+import pickle
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from fastwam.errors import FastwamError, InputError
+from fastwam.runs.files import read_json, read_yaml, sync, to_yaml, write_json, write_text
+
+FORMAT_VERSION = 1
+MANIFEST = "checkpoint.json"
+_ARRAY = "__array__"
+
+
+def save_checkpoint(path: Path, files: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
+    """Write or replace the checkpoint at `path`. Whatever happens, the old one stays whole.
+
+    Args:
+        path: The folder.
+        files: Content by file name. The suffix, .json, .yaml or .pt, picks the encoding.
+        facts: For the manifest, such as the step and the score.
+    """
+    partial, previous = path.with_name(f".{path.name}.partial"), _previous(path)
+    recover(path)
+    partial.mkdir(parents=True)
+    try:
+        for name, content in files.items():
+            _WRITERS[Path(name).suffix](partial / name, content)
+        digests = {name: _digest(partial / name) for name in files}
+        write_json(
+            partial / MANIFEST, {"format_version": FORMAT_VERSION, **facts, "files": digests}
+        )
+        sync(partial)
+    except (OSError, RuntimeError) as error:  # PyTorch wraps a failed write in a RuntimeError
+        shutil.rmtree(partial)
+        cause = error.__context__ if isinstance(error.__context__, OSError) else error
+        raise FastwamError(
+            f"{path} could not be saved ({cause}). The previous checkpoint is intact."
+        ) from error
+
+    # No portable call swaps two folders. Between these renames, readers find `previous`.
+    if path.exists():
+        path.rename(previous)
+    partial.rename(path)
+    sync(path.parent)
+    recover(path)
+
+
+def recover(path: Path) -> None:
+    """Clear up after a save that was cut short. Only the run's owner may call this."""
+    previous = _previous(path)
+    if previous.exists() and not path.exists():
+        previous.rename(path)
+    for leftover in (previous, path.with_name(f".{path.name}.partial")):
+        if leftover.exists():
+            shutil.rmtree(leftover)
+
+
+def locate(path: Path) -> Path | None:
+    """Return where the checkpoint saved as `path` lies, if anywhere."""
+    candidates = (path, _previous(path)) if path.name else (path,)
+    return next((candidate for candidate in candidates if candidate.is_dir()), None)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A checkpoint whose files have been checked against its manifest."""
+
+    path: Path
+    manifest: dict[str, Any]
+
+    @classmethod
+    def open(cls, path: Path) -> "Checkpoint":
+        """Open a checkpoint folder, or a run folder's `best`, or failing that its `last`."""
+        found = locate(path)
+        if found is None:
+            problem = "is a file, not a checkpoint folder" if path.exists() else "does not exist"
+            raise InputError(f"The checkpoint {path} {problem}.")
+        if not (found / MANIFEST).exists():
+            if (found / "weights.pt").exists():
+                raise InputError(f"The checkpoint {found} is damaged: {MANIFEST} is missing.")
+            found = locate(path / "checkpoints/best") or locate(path / "checkpoints/last")
+            if found is None:
+                raise InputError(f"{path} is neither a checkpoint nor a run that has one.")
+        return cls(found, _verified_manifest(found))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.manifest["files"]
+
+    def read(self, name: str) -> Any:
+        if name not in self:
+            raise InputError(f"The checkpoint {self.path} has no {name}.")
+        return _READERS[Path(name).suffix](self.path / name)
+
+
+def _verified_manifest(path: Path) -> dict[str, Any]:
+    damaged = f"The checkpoint {path} is damaged"
+    try:
+        manifest: dict[str, Any] = read_json(path / MANIFEST)
+        version = int(manifest["format_version"])
+        if version <= FORMAT_VERSION:
+            digests = dict(manifest["files"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{damaged}: {MANIFEST} is missing or unreadable.") from error
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"The checkpoint {path} has format {version}, and this fastwam reads up to "
+            f"{FORMAT_VERSION}. Upgrade fastwam."
+        )
+    for name, digest in digests.items():
+        if not (path / name).is_file():
+            raise InputError(f"{damaged}: {name} is missing.")
+        if _digest(path / name) != digest:
+            raise InputError(f"{damaged}: {name} is not as it was saved.")
+    return manifest
+
+
+def _previous(path: Path) -> Path:
+    return path.with_name(f".{path.name}.previous")
+
+
+def _digest(path: Path) -> str:
+    if path.suffix != ".pt":  # git and editors on Windows change line ends
+        return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _write_tensors(path: Path, content: Any) -> None:
+    with path.open("wb") as file:
+        torch.save(_encode(content), file)
+    sync(path)
+
+
+def _read_tensors(path: Path) -> Any:
+    try:
+        return _decode(torch.load(path, map_location="cpu", weights_only=True))
+    except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
+        raise InputError(f"{path} is damaged, or holds more than plain data.") from error
+
+
+def _encode(value: Any) -> Any:
+    """Turn NumPy's types, which `weights_only` refuses to load, into tensors and plain numbers."""
+    if isinstance(value, np.ndarray):
+        return {_ARRAY: torch.from_numpy(np.require(value, requirements=["C", "W"]))}
+    if isinstance(value, np.generic):
+        return value.item()
+    return _map_children(_encode, value)
+
+
+def _decode(value: Any) -> Any:
+    if isinstance(value, dict) and _ARRAY in value:
+        return value[_ARRAY].numpy()
+    return _map_children(_decode, value)
+
+
+def _map_children(function: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: function(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(function, value))
+    return value
+
+
+_WRITERS: dict[str, Callable[[Path, Any], None]] = {
+    ".json": write_json,
+    ".yaml": lambda path, content: write_text(path, to_yaml(content)),
+    ".pt": _write_tensors,
+}
+_READERS: dict[str, Callable[[Path], Any]] = {
+    ".json": read_json,
+    ".yaml": read_yaml,
+    ".pt": _read_tensors,
+}

@@ -1,0 +1,61 @@
+"""A command's log, on the console and in its folder."""
+
+import logging
+import sys
+from logging.handlers import MemoryHandler
+from pathlib import Path
+from types import TracebackType
+
+
+class _ConsoleHandler(logging.Handler):
+    """Prints to the `sys.stdout` of the moment, which a progress bar replaces while it is up."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        warning = "Warning: " if record.levelno == logging.WARNING else ""
+        print(warning + record.getMessage(), file=sys.stdout, flush=True)
+
+
+class RunLog:
+    """Collects fastwam's messages for the length of a `with` block.
+
+    Until `open`, they are held back: a mistake in the settings then prints only its own message,
+    and the log can begin with its header.
+    """
+
+    def __init__(self) -> None:
+        self._logger = logging.getLogger("fastwam")
+        self._held = MemoryHandler(capacity=sys.maxsize, flushLevel=sys.maxsize)
+        self._handlers: list[logging.Handler] = [self._held]
+
+    def __enter__(self) -> "RunLog":
+        self._before = (self._logger.level, self._logger.propagate)
+        self._logger.setLevel(logging.DEBUG)
+        self._logger.propagate = False
+        self._logger.addHandler(self._held)
+        return self
+
+    def open(self, path: Path, header: str) -> None:
+        """Start writing to the console and to `path`, which is appended to."""
+        file = logging.FileHandler(path, encoding="utf-8")
+        file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        console = _ConsoleHandler(logging.INFO)
+        console.addFilter(lambda record: record.levelno < logging.ERROR)  # the CLI prints errors
+        self._logger.removeHandler(self._held)
+        for handler in (file, console):
+            self._logger.addHandler(handler)
+            self._handlers.append(handler)
+        self._logger.info("%s", header)
+        for record in self._held.buffer:
+            self._logger.handle(record)
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        for handler in self._handlers:
+            self._logger.removeHandler(handler)
+            handler.close()
+        level, self._logger.propagate = self._before
+        self._logger.setLevel(level)

@@ -1,0 +1,25 @@
+"""How much of the machine this process may use."""
+
+import os
+from pathlib import Path
+
+import psutil
+
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def available_memory() -> int:
+    """Return the bytes that are free, within any limit that a container or SLURM has set."""
+    limits = [psutil.virtual_memory().available]
+    if (membership := Path("/proc/self/cgroup")).exists():
+        group = _CGROUPS / membership.read_text().strip().rpartition("::/")[2]
+        files = (folder / "memory.max" for folder in (group, *group.parents))
+        texts = (file.read_text().strip() for file in files if file.exists())
+        limits += [int(text) for text in texts if text != "max"]
+    return int(min(limits))

@@ -1,0 +1,67 @@
+"""How one seed decides everything, and how the global generators are kept."""
+
+import random
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import torch
+
+# Training episodes take their seeds below this and evaluation episodes above, so they never meet.
+_EVALUATION_START = 2**30
+
+
+class Stream(IntEnum):
+    """The independent uses of a run's seed. The numbers decide stored results: never change them."""
+
+    AGENT = 0
+    TRAINING = 1
+    EVALUATION = 2
+
+
+def derive_seed(seed: int, *path: int) -> int:
+    """Return a seed below 2**30 that is independent of any other `path`'s."""
+    (word,) = np.random.SeedSequence(seed, spawn_key=path).generate_state(1)
+    return int(word) % _EVALUATION_START
+
+
+def training_episode_seed(seed: int, episode: int) -> int:
+    return derive_seed(seed, Stream.TRAINING, episode)
+
+
+def first_evaluation_seed(seed: int) -> int:
+    """Evaluation episode i takes this plus i."""
+    return _EVALUATION_START + derive_seed(seed, Stream.EVALUATION) // 2
+
+
+def generator_states() -> dict[str, Any]:
+    """Return the states of Python's, NumPy's and PyTorch's global generators."""
+    return {
+        "python": random.getstate(),
+        "numpy": np.random.get_state(legacy=False),
+        "torch": torch.get_rng_state(),
+        "cuda": torch.cuda.get_rng_state() if torch.cuda.is_initialized() else None,
+    }
+
+
+def set_generator_states(states: Mapping[str, Any]) -> None:
+    random.setstate(states["python"])
+    np.random.set_state(states["numpy"])
+    torch.set_rng_state(states["torch"])
+    if states["cuda"] is not None and torch.cuda.is_initialized():
+        torch.cuda.set_rng_state(states["cuda"])
+
+
+@contextmanager
+def own_randomness(seed: int) -> Iterator[None]:
+    """Seed the global generators for a block, and afterwards put them back as they were."""
+    states = generator_states()
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+    try:
+        yield
+    finally:
+        set_generator_states(states)

@@ -1,0 +1,129 @@
+"""Builds an SB3 agent from a config, refusing first what it could not train on."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from hydra.utils import get_class
+from stable_baselines3 import DQN
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.vec_env import VecEnv
+
+from fastwam.agents.noise import create_noise
+from fastwam.agents.schedules import Schedule
+from fastwam.envs.spaces import SpacesOnlyEnv, describe
+from fastwam.errors import InputError, require_count, require_number
+from fastwam.runs.machine import available_memory
+from fastwam.runs.seeds import Stream, derive_seed, own_randomness
+from fastwam.workflows.build_schedules import SCHEDULED_BY_SB3, at_start
+from fastwam.workflows.config import build
+from fastwam.workflows.settings import TrainSettings
+
+# SB3 takes any value for these, and fails late or not at all.
+_LEAST_COUNTS = {
+    "batch_size": 1,
+    "buffer_size": 1,
+    "gradient_steps": 1,
+    "learning_starts": 0,
+    "n_epochs": 1,
+    "n_steps": 1,
+    "policy_delay": 1,
+    "target_update_interval": 1,
+    "train_freq": 1,
+}
+_GREATEST_NUMBERS = {
+    "clip_range": math.inf,
+    "exploration_final_eps": 1.0,
+    "exploration_fraction": 1.0,
+    "gae_lambda": 1.0,
+    "gamma": 1.0,
+    "learning_rate": math.inf,
+    "max_grad_norm": math.inf,
+    "target_noise_clip": math.inf,
+    "target_policy_noise": math.inf,
+    "tau": 1.0,
+    "vf_coef": math.inf,
+}
+
+
+def algorithm_class(algo: Mapping[str, Any]) -> type[BaseAlgorithm]:
+    try:
+        found = get_class(algo["_target_"])
+    except (ImportError, ValueError) as error:
+        raise InputError(f"algo._target_={algo['_target_']} is not a class to import.") from error
+    if not issubclass(found, BaseAlgorithm):
+        raise InputError(f"algo._target_={algo['_target_']} is not an SB3 algorithm.")
+    return found
+
+
+def check_agent(settings: TrainSettings, envs: VecEnv) -> None:
+    """Refuse an algorithm that does not suit its settings, the env or the machine."""
+    algorithm, algo = algorithm_class(settings.algo), at_start("algo", settings.algo)
+    for key in _LEAST_COUNTS.keys() & algo.keys():
+        require_count(f"algo.{key}", algo[key], _LEAST_COUNTS[key])
+    for key in _GREATEST_NUMBERS.keys() & algo.keys():
+        require_number(f"algo.{key}", algo[key], 0.0, _GREATEST_NUMBERS[key])
+
+    off_policy = issubclass(algorithm, OffPolicyAlgorithm)
+    discrete = issubclass(algorithm, DQN)
+    name, actions = algorithm.__name__, envs.action_space
+    if off_policy and not isinstance(actions, spaces.Discrete if discrete else spaces.Box):
+        kind = "discrete" if discrete else "continuous"
+        raise InputError(f"{name} needs {kind} actions, but the env's are {describe(actions)}.")
+    if settings.noise.get("type") != "none" and (discrete or not off_policy):
+        raise InputError(f"noise={settings.noise.get('type')} is set, but {name} takes no noise.")
+
+    if off_policy:
+        key, rows, copies = "buffer_size", algo.get("buffer_size", 0), 2
+    else:
+        key, rows, copies = "n_steps", algo.get("n_steps", 0) * envs.num_envs, 1
+    needed = rows * (copies * _bytes(envs.observation_space) + _bytes(actions) + 12)
+    if needed > (available := available_memory()):
+        raise InputError(
+            f"The buffer for algo.{key}={algo[key]} needs {needed / 1e9:,.1f} GB of memory, "
+            f"but {available / 1e9:,.1f} GB is available."
+        )
+
+
+def make_agent(
+    settings: TrainSettings, envs: VecEnv, schedules: Mapping[str, Schedule]
+) -> BaseAlgorithm:
+    live: dict[str, Any] = {
+        key.removeprefix("algo."): schedules[key] for key in SCHEDULED_BY_SB3 if key in schedules
+    }
+    noise = create_noise(at_start("noise", settings.noise), spaces.flatdim(envs.action_space))
+    if noise is not None:
+        live["action_noise"] = noise
+    if issubclass(algorithm_class(settings.algo), OffPolicyAlgorithm):
+        # SB3 counts a step of all the envs as one, which would cut the updates per agent step.
+        live["gradient_steps"] = settings.algo.get("gradient_steps", 1) * envs.num_envs
+    seed = derive_seed(settings.seed, Stream.AGENT)
+    return _construct(settings.algo, envs, seed=seed, device=settings.device, **live)
+
+
+def make_idle_agent(algo: Mapping[str, Any], env: SpacesOnlyEnv, device: str) -> BaseAlgorithm:
+    """Build an agent only for its networks, with next to no buffer."""
+    small = {"buffer_size": 1} if issubclass(algorithm_class(algo), OffPolicyAlgorithm) else {}
+    with own_randomness(0):
+        return _construct(at_start("algo", algo), env, device=device, **small)
+
+
+def _construct(algo: Mapping[str, Any], env: Any, **live: Any) -> BaseAlgorithm:
+    space = env.observation_space
+    image_or_vector = "CnnPolicy" if is_image_space(space) else "MlpPolicy"
+    policy = "MultiInputPolicy" if isinstance(space, spaces.Dict) else image_or_vector
+    algorithm = algorithm_class(algo)
+    if "policy" not in algo and policy not in algorithm.policy_aliases:
+        raise InputError(f"{algorithm.__name__} cannot take observations of {describe(space)}.")
+    agent: BaseAlgorithm = build("algo", {"policy": policy, **algo}, env=env, **live)
+    return agent
+
+
+def _bytes(space: spaces.Space[Any]) -> int:
+    if isinstance(space, spaces.Dict):
+        return sum(_bytes(part) for part in space.values())
+    return math.prod(space.shape or ()) * np.dtype(space.dtype).itemsize

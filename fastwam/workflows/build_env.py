@@ -1,0 +1,92 @@
+"""Builds envs and their wrapper stacks from a config."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+
+from fastwam.envs.journal import EpisodeJournal
+from fastwam.envs.monitor import EpisodeMonitor
+from fastwam.envs.types import Env
+from fastwam.envs.workers import WorkerVecEnv
+from fastwam.errors import InputError, suggest
+from fastwam.workflows.build_schedules import at_start, is_schedule
+from fastwam.workflows.config import build
+
+STACKS = ("wrappers", "eval_wrappers")
+
+
+@dataclass(frozen=True)
+class EnvRecipe:
+    """The `env` and `wrapper` configs, and the folder under which wrappers write."""
+
+    env: Mapping[str, Any]
+    wrapper: Mapping[str, Any]
+    folder: Path
+
+    def __post_init__(self) -> None:
+        for stack in STACKS:
+            names = self.env.get(stack)
+            if not isinstance(names, list):
+                raise InputError(f"env.{stack} must be a list such as [time_limit], not {names!r}.")
+            for name in names:
+                if str(name) not in self.wrapper:
+                    hint = suggest(name, self.wrapper)
+                    raise InputError(f"env.{stack} lists {name}, which is not a wrapper. {hint}")
+
+    @property
+    def name(self) -> str:
+        """The task, such as push-v3 or Pendulum-v1."""
+        return str(self.env.get("task") or self.env.get("id") or self.env["_target_"])
+
+    @property
+    def simulator(self) -> dict[str, Any]:
+        return {key: value for key, value in self.env.items() if key not in STACKS}
+
+    def training_env(self) -> EpisodeJournal:
+        return EpisodeJournal(*self._stack("wrappers"))
+
+    def evaluation_env(self) -> Env:
+        return self._stack("eval_wrappers")[0]
+
+    def training_envs(self, count: int, subprocess: bool) -> VecEnv:
+        if not subprocess:
+            return DummyVecEnv([self.training_env] * count)
+        with closing(self.training_env()):
+            pass  # a mistake in the config is reported here, not as a dead worker
+        return WorkerVecEnv([self.training_env] * count)
+
+    def without_filming(self) -> "EnvRecipe":
+        """Return the recipe less the wrappers that write files."""
+        stacks = {
+            stack: [name for name in self.env[stack] if "save_dir" not in self.wrapper[name]]
+            for stack in STACKS
+        }
+        return replace(self, env={**self.env, **stacks})
+
+    def _stack(self, stack: str) -> tuple[Env, dict[str, Env]]:
+        env = build("env", self.simulator)
+        if not isinstance(env, gym.Env):
+            raise InputError(f"env._target_ gave a {type(env).__name__}, not a gymnasium env.")
+        layers = {}
+        for name in self.env[stack]:
+            where = f"wrapper.{name}"
+            settings = at_start(where, self.wrapper[name])
+            if "save_dir" in settings:
+                settings["save_dir"] = str(self.folder / settings["save_dir"])
+            env = layers[name] = build(where, _whole_counts(settings), env)
+            for key in (key for key, value in self.wrapper[name].items() if is_schedule(value)):
+                if not hasattr(env, key):
+                    raise InputError(f"{where}.{key} takes no schedule: it is not an attribute.")
+        return (env if isinstance(env, EpisodeMonitor) else EpisodeMonitor(env)), layers
+
+
+def _whole_counts(settings: dict[str, Any]) -> dict[str, Any]:
+    """Turn 2.0 into 2: schedules give floats, and some parameters count steps."""
+    return {
+        k: int(v) if isinstance(v, float) and v.is_integer() else v for k, v in settings.items()
+    }

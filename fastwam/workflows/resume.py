@@ -1,0 +1,101 @@
+"""Decides whether a request starts a run or continues one, and under which config."""
+
+from copy import deepcopy
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fastwam.errors import InputError
+from fastwam.runs.files import read_yaml
+from fastwam.runs.folder import RunFolder
+from fastwam.workflows.config import Config, Request, flatten, is_under, transplant
+from fastwam.workflows.trust import require_trusted
+
+# These say how far and where a run goes, not what it is, so a repeated sweep may change them too.
+_CIRCUMSTANCES = (
+    "steps",
+    "eval",
+    "checkpoint",
+    "video",
+    "threads",
+    "device",
+    "subprocess",
+    "objective",
+)
+MAY_CHANGE = (*_CIRCUMSTANCES, "algo.learning_rate")
+# These belong to one command, not to the run.
+_IGNORED = ("resume", "run_dir", "trust", "normalizer.cache_dir", "wrapper.video_recorder")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The config to run under and, for an existing run, what changes, as `key: (old, new)`."""
+
+    config: Config
+    folder: RunFolder | None  # None: a new one under outputs/
+    continues: bool = False
+    changes: dict[str, tuple[object, object]] = field(default_factory=dict)
+
+
+def plan_run(request: Request) -> Plan:
+    """Read, but never write, the folder that `request` points at."""
+    config = request.config
+    if config["resume"] is not None:
+        return _plan_resume(request, RunFolder(Path(str(config["resume"])).expanduser()))
+    requested = request.sweep_dir if config["run_dir"] is None else str(config["run_dir"])
+    if requested is None:
+        return Plan(config, None)
+
+    run = RunFolder(Path(requested).expanduser())
+    if request.sweep_dir is None or not run.config.exists():
+        run.require_unused()
+        return Plan(config, run)
+    if not run.log.exists():  # its settings were refused, so there is nothing to keep
+        return Plan(config, run)
+    changes = _changes(read_yaml(run.config), config)
+    if refused := [key for key in changes if not is_under(key, _CIRCUMSTANCES)]:
+        raise InputError(
+            f"{run.path} holds a different job ({_describe(changes, refused)}). "
+            "Repeat the sweep as it was, or choose another hydra.sweep.dir."
+        )
+    return Plan(config, run, True, changes)
+
+
+def _plan_resume(request: Request, run: RunFolder) -> Plan:
+    if run.path.resolve().parent.name == "checkpoints":
+        run = RunFolder(run.path.resolve().parents[1])
+    if not run.config.exists() or not run.log.exists():
+        raise InputError(f"resume={run.path} is not a training run's folder.")
+    elsewhere = request.config["run_dir"]
+    if elsewhere is not None and Path(str(elsewhere)).expanduser().resolve() != run.path.resolve():
+        raise InputError("run_dir cannot change on resuming: a run goes on in its own folder.")
+
+    stored = read_yaml(run.config)
+    if not request.config["trust"]:
+        require_trusted(stored, run.config, request.search_path)
+    config = deepcopy(stored)
+    for key in sorted(request.typed, key=len):
+        if key == "experiment":
+            raise InputError("experiment cannot change on resuming.")
+        if not is_under(key, _IGNORED):
+            transplant(request.config, config, key)
+    changes = _changes(stored, config)
+    if refused := [key for key in changes if not is_under(key, MAY_CHANGE)]:
+        raise InputError(
+            f"These cannot change on resuming: {_describe(changes, refused)}. "
+            f"These can: {', '.join(MAY_CHANGE)}."
+        )
+    return Plan(config, run, True, changes)
+
+
+def _changes(before: Config, after: Config) -> dict[str, tuple[object, object]]:
+    old, new = dict(flatten(before)), dict(flatten(after))
+    return {
+        key: (old.get(key), new.get(key))
+        for key in old | new
+        if old.get(key) != new.get(key) and not is_under(key, _IGNORED)
+    }
+
+
+def _describe(changes: dict[str, tuple[object, object]], keys: list[str]) -> str:
+    listed = ", ".join(f"{key} from {changes[key][0]} to {changes[key][1]}" for key in keys[:4])
+    return listed if len(keys) <= 4 else f"{listed}, and {len(keys) - 4} more"

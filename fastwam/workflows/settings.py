@@ -1,0 +1,136 @@
+"""The types and limits of the settings that commands read themselves. `conf/` has the defaults."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from omegaconf import OmegaConf
+from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
+
+from fastwam.errors import InputError, require_count, require_number, suggest
+from fastwam.evaluation.scores import SCORE_FIELDS
+from fastwam.workflows.config import Config, explain
+
+T = TypeVar("T")
+
+
+def parse(schema: type[T], config: Config) -> T:
+    """Check `config` against a dataclass, and return it as one."""
+    try:
+        settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), config))
+    except ConfigKeyError as error:
+        raise InputError(f"{error.full_key} is not a setting.") from error
+    except OmegaConfBaseException as error:
+        raise InputError(explain(error)) from error
+    assert isinstance(settings, schema)
+    return settings
+
+
+@dataclass
+class VideoSettings:
+    episodes: int
+    resolution: list[int]
+    fps: float
+    camera: str | None
+
+    def __post_init__(self) -> None:
+        require_count("video.episodes", self.episodes, least=0)
+        require_number("video.fps", self.fps, least=0.01)
+
+
+@dataclass
+class ReplaySettings:
+    run_dir: str | None
+    seed: int
+    threads: int
+    device: str
+    trust: bool
+    video: VideoSettings
+
+    def __post_init__(self) -> None:
+        require_count("seed", self.seed, least=0)
+        require_count("threads", self.threads)
+        # SB3 would fall back to the CPU without a word.
+        gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+        devices = ["auto", "cpu", *(["cuda"] if gpus else []), *gpus]
+        if self.device not in devices:
+            raise InputError(
+                f"device={self.device} is not available. {suggest(self.device, devices)}"
+            )
+
+
+@dataclass
+class EvalSettings(ReplaySettings):
+    checkpoint: Any
+    episodes: int
+    deterministic: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("episodes", self.episodes)
+
+
+@dataclass
+class EvaluationSettings:
+    every: int
+    episodes: int
+    stop_at: float | None
+    confirm_episodes: int
+    deterministic: bool
+    max_steps: int
+
+    def __post_init__(self) -> None:
+        require_count("eval.every", self.every, least=0)
+        require_count("eval.episodes", self.episodes)
+        require_count("eval.confirm_episodes", self.confirm_episodes, least=0)
+        require_count("eval.max_steps", self.max_steps)
+        if self.stop_at is not None:
+            require_number("eval.stop_at", self.stop_at, 0.0, 1.0)
+
+
+@dataclass
+class CheckpointSettings:
+    every: int
+
+    def __post_init__(self) -> None:
+        require_count("checkpoint.every", self.every, least=0)
+
+
+@dataclass
+class NormalizerSettings:
+    mode: str | None
+    stats: str | None
+    min_std: float
+    exception_mode: dict[str, str]
+    rewards: bool
+    probe_steps: int
+    cache_dir: str
+    strict_cache: bool
+
+    def __post_init__(self) -> None:
+        require_number("normalizer.min_std", self.min_std, least=0.0)
+        require_count("normalizer.probe_steps", self.probe_steps, least=2)
+
+
+@dataclass
+class TrainSettings(ReplaySettings):
+    resume: str | None
+    steps: int
+    n_envs: int
+    subprocess: bool
+    objective: str
+    eval: EvaluationSettings
+    checkpoint: CheckpointSettings
+    normalizer: NormalizerSettings
+    env: dict[str, Any]
+    wrapper: dict[str, Any]
+    algo: dict[str, Any]
+    noise: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("steps", self.steps)
+        require_count("n_envs", self.n_envs)
+        if self.objective not in SCORE_FIELDS:
+            hint = suggest(self.objective, SCORE_FIELDS)
+            raise InputError(f"objective={self.objective} is not a score. {hint}")

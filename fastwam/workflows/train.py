@@ -1,0 +1,172 @@
+"""`fastwam train`: build the run, train it, film it, and say what to do next."""
+
+import logging
+import shlex
+import sys
+from contextlib import ExitStack, closing, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import torch
+from omegaconf import DictConfig
+
+from fastwam.errors import FastwamError, InputError
+from fastwam.evaluation.scores import SCORE_FIELDS, describe_scores
+from fastwam.runs.board import Board
+from fastwam.runs.checkpoint import Checkpoint, locate, recover
+from fastwam.runs.files import to_yaml, write_json, write_text
+from fastwam.runs.folder import RunFolder
+from fastwam.runs.log import RunLog
+from fastwam.runs.provenance import provenance
+from fastwam.runs.signals import Interrupted
+from fastwam.workflows.build_env import EnvRecipe
+from fastwam.workflows.checkpoints import read_policy
+from fastwam.workflows.config import Request, flatten
+from fastwam.workflows.filming import film
+from fastwam.workflows.resume import Plan, plan_run
+from fastwam.workflows.settings import TrainSettings, parse
+from fastwam.workflows.sweep import run_job
+from fastwam.workflows.training import Training
+
+log = logging.getLogger(__name__)
+
+
+def main(cfg: DictConfig) -> float | None:
+    """Return the last evaluation's `objective`, or None if evaluation is off."""
+    request = Request.from_hydra(cfg)
+    return train(request) if request.sweep_dir is None else run_job(train, request)
+
+
+def train(request: Request) -> float | None:
+    plan = plan_run(request)
+    settings = parse(TrainSettings, plan.config)
+    torch.set_num_threads(settings.threads)
+
+    with ExitStack() as cleanup:
+        run_log = cleanup.enter_context(RunLog())
+        task = EnvRecipe(settings.env, settings.wrapper, Path()).name
+        run = cleanup.enter_context(RunFolder.claim(plan.folder, task))
+        plan = plan_run(request)  # again, now that no other process can be changing the folder
+        if plan.continues and not plan.changes and run.read_result().get("status") == "finished":
+            print(f"{run.path} has already finished. A larger steps= extends it.")
+            return run.read_result().get(settings.objective)
+
+        last = _open_last(run, settings.steps, "steps" in plan.changes)
+        training = Training(plan.config, settings, run, last, cleanup)
+        _open_run(training, plan, request, run_log)
+        board = cleanup.enter_context(closing(Board(run.tensorboard)))
+        if last is None:
+            scalars = [f"eval/{name}" for name in SCORE_FIELDS]
+            board.add_hyperparameters(dict(flatten(plan.config)), scalars)
+        _learn(training, board, in_sweep=request.sweep_dir is not None)
+
+        checkpoint = Checkpoint.open(run.path)
+        videos = _film(training, checkpoint, board)
+        log.info("%s", _summary(training, checkpoint, videos))
+        objective: float | None = training.latest.get(settings.objective)
+        return objective
+
+
+def _open_last(run: RunFolder, steps: int, steps_changed: bool) -> Checkpoint | None:
+    if locate(run.last) is None:
+        return None
+    last = Checkpoint.open(run.last)
+    if steps_changed and steps < last.manifest["step"]:
+        raise InputError(f"steps={steps} is less than the {last.manifest['step']} already done.")
+    return last
+
+
+def _open_run(training: Training, plan: Plan, request: Request, run_log: RunLog) -> None:
+    """Make the first changes to the folder, now that the settings have proved good."""
+    run, algorithm = training.run, type(training.model).__name__
+    config = to_yaml(plan.config)
+    run.result.unlink(missing_ok=True)
+    write_text(run.config, config)
+    header = f"{algorithm} on {training.recipe.name}, {datetime.now():%Y-%m-%d %H:%M:%S}"
+    run_log.open(run.log, f"{header}, in {run.path}\n{config}")
+
+    record = provenance(request.command)
+    if plan.continues:
+        run.add_resumption(record)
+        log.info("Resuming at step %s.", f"{training.saved_steps:,}")
+    else:
+        write_json(run.provenance, record)
+    for key, (old, new) in plan.changes.items():
+        log.info("%s changes from %s to %s.", key, old, new)
+    for checkpoint in (run.best, run.last):
+        recover(checkpoint)
+    run.rewind_logs(training.log_sizes)
+    for folder in (run.videos, run.metrics):
+        folder.mkdir(exist_ok=True)
+
+
+def _learn(training: Training, board: Board, in_sweep: bool) -> None:
+    """Train, and record how that ended."""
+    run = training.run
+
+    def record(status: str, steps: int, **fields: Any) -> None:
+        own = {key: value for key, value in training.progress().items() if key != "step"}
+        run.write_result(status, steps=steps, **own | training.latest, **fields)
+
+    try:
+        training.learn(board, plain_progress=in_sweep)
+    except Interrupted:
+        record("interrupted", training.saved_steps)
+        command = _command("train", f"resume={run.path}")
+        log.info(
+            "Interrupted, and saved at step %s. Go on with:\n  %s", training.saved_steps, command
+        )
+        raise
+    except Exception as error:
+        with suppress(OSError):  # on a full disk, the first error is the one to report
+            record("failed", training.model.num_timesteps, error=str(error))
+            log.error("%s", error, exc_info=not isinstance(error, FastwamError))
+        if isinstance(error, OSError):
+            raise FastwamError(f"The run in {run.path} failed: {error}") from error
+        raise
+    record("finished", training.model.num_timesteps, solved=training.evaluator.solved)
+
+
+def _film(training: Training, checkpoint: Checkpoint, board: Board) -> list[Path]:
+    settings = training.settings
+    if not settings.video.episodes:
+        return []
+    policy = read_policy(checkpoint, settings.device, trust=True)
+    videos = film(
+        {"": (policy, training.recipe)},
+        settings,
+        training.run,
+        settings.eval.deterministic,
+        settings.eval.max_steps,
+    )
+    if videos:
+        board.add_video("eval/video", videos[0], training.model.num_timesteps)
+    return videos
+
+
+def _summary(training: Training, checkpoint: Checkpoint, videos: list[Path]) -> str:
+    run, progress = training.run, training.run.read_result()
+    ending = "Solved" if training.evaluator.solved else "Finished"
+    lines = [
+        f"\n{ending} after {progress['steps']:,} steps ({progress['sim_steps']:,} in the simulator) "
+        f"and {progress['train_seconds']:.0f} s of training."
+    ]
+    if scores := checkpoint.manifest.get("scores"):
+        episodes, step = training.settings.eval.episodes, checkpoint.manifest["step"]
+        lines.append(
+            f"  Best score  {describe_scores(scores)}, on {episodes} episodes at step {step:,}"
+        )
+    lines.append(f"  Checkpoint  {checkpoint.path}")
+    lines += [f"  Video       {path}" for path in videos]
+    lines.append(f"  Curves      tensorboard --logdir {shlex.quote(str(run.tensorboard))}")
+    lines.append(f"Score it on fresh episodes:\n  {_command('eval', f'checkpoint={run.path}')}")
+    return "\n".join(lines)
+
+
+def _command(name: str, override: str) -> str:
+    """Spell a command the way that the user spelt this one."""
+    script = Path(sys.argv[0]).with_name(f"{name}.py")
+    if sys.argv[0].endswith("train.py") and script.exists():
+        return shlex.join(["python", str(script), override])
+    return shlex.join(["fastwam", name, override])

@@ -1,0 +1,47 @@
+"""Keeps a stored config from importing code that the user did not ask for."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from fastwam.errors import InputError
+from fastwam.runs.files import read_yaml
+from fastwam.workflows.config import CONF
+
+_IMPORTING_KEYS = ("_target_", "id")  # gymnasium imports the module in an id like "module:Env-v0"
+
+
+def require_trusted(stored: Any, source: Path, search_path: Iterable[str] = ()) -> None:
+    """Refuse `stored` unless each name in it is a registered env or is in a config of the user's."""
+    unknown = set(_names(stored)) - set(gym.registry)
+    for folder in [CONF, *map(Path, search_path)]:
+        for file in folder.rglob("*.yaml"):
+            # A run's own config vouches for nothing, even where it lies under the search path.
+            if unknown and not _is_stored(file):
+                unknown -= set(_names(read_yaml(file)))
+    if unknown:
+        raise InputError(
+            f"{source} names {', '.join(sorted(unknown))}, which no config on the search path does. "
+            "Loading it may run code. If you trust its author, pass trust=true."
+        )
+
+
+def _names(node: Any) -> Iterator[str]:
+    """Yield all in `node` that could import code, or could hide something that does."""
+    if isinstance(node, dict):
+        for key, value in node.items():
+            if key == "_args_" or (key in _IMPORTING_KEYS and isinstance(value, str)):
+                yield str(value)
+            else:
+                yield from _names(value)
+    elif isinstance(node, list):
+        for item in node:
+            yield from _names(item)
+    elif isinstance(node, str) and "${" in node:
+        yield node
+
+
+def _is_stored(file: Path) -> bool:
+    return any((file.parent / name).exists() for name in ("checkpoint.json", "provenance.json"))
