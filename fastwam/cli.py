@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 import hydra
@@ -59,7 +60,7 @@ def run(name: str) -> None:
                 raise  # the other jobs go on
             _fail(str(error))
 
-    sys.path.append(os.getcwd())  # the user's own envs and wrappers, as for `python train.py`
+    sys.path.append(str(Path.cwd()))  # the user's own envs and wrappers, as for `python train.py`
     sys.argv[1:] = prepare_overrides(name, sys.argv[1:])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves reporting to the handlers below
     if any(re.fullmatch("-m|--multirun|hydra.mode=MULTIRUN", arg) for arg in sys.argv):

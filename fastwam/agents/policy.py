@@ -99,4 +99,4 @@ class FastSACPolicy(BasePolicy):
         return self.forward(observation, deterministic)
 
     def set_training_mode(self, mode: bool) -> None:
-        """No layer depends on the mode, so skip the walk over modules that SB3 asks for each step."""
+        """No layer depends on the mode, so skip the walk that SB3 asks for at each step."""

@@ -222,7 +222,7 @@ class FastSAC(SAC):
         OffPolicyAlgorithm._setup_model(self)  # the buffer and the policy, without SAC's optimisers
 
         action_size = spaces.flatdim(self.action_space)
-        automatic = self.target_entropy == "auto"
+        automatic = str(self.target_entropy) == "auto"
         self.target_entropy: float = -action_size if automatic else float(self.target_entropy)
         self._learns_temperature = str(self.ent_coef).startswith("auto")
         temperature = float(str(self.ent_coef).removeprefix("auto").lstrip("_") or 1.0)

@@ -71,7 +71,7 @@ def restore_randomness(model: BaseAlgorithm, state: Mapping[str, Any]) -> None:
 
 def buffer_arrays(buffer: BaseBuffer) -> dict[str, np.ndarray]:
     """Return a buffer's storage by name. Dict observations have an array per key."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name, value in vars(buffer).items():
         parts = value.items() if isinstance(value, dict) else [("", value)]
         arrays |= {f"{name}/{key}": part for key, part in parts if isinstance(part, np.ndarray)}

@@ -42,9 +42,9 @@ class CategoricalHead(ScalarHead):
     """A distribution over evenly spaced values, trained by cross-entropy (Bellemare et al., 2017).
 
     The atoms span every value that the rewards seen so far allow. A return is a weighted mean of
-    `reward / (1 - gamma)` for the steps that go on and of `reward` for a terminal step, so the least
-    and the greatest of those bound it. Values are reported in units in which that span runs from 0
-    to `1 / (1 - gamma)`: learning, and the temperature, are the same at any scale or shift of reward.
+    `reward / (1 - gamma)` for the steps that go on and of `reward` for a terminal step, so the
+    least and the greatest of those bound it. Values are reported in units in which that span runs
+    from 0 to `1 / (1 - gamma)`, so learning is the same at any scale of reward.
     """
 
     atoms: Tensor

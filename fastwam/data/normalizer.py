@@ -213,9 +213,9 @@ def _field(
             raise InputError(
                 f"{side}.{key} has {size} dimensions, but its statistics have {found}."
             )
-    for kind, found in (("constant", field.constant), ("nearly constant", field.nearly_constant)):
-        if found:
-            log.info("%s.%s is %s in dimensions %s.", side, key, kind, found)
+    for kind, where in (("constant", field.constant), ("nearly constant", field.nearly_constant)):
+        if where:
+            log.info("%s.%s is %s in dimensions %s.", side, key, kind, where)
     return field
 
 
@@ -229,4 +229,4 @@ def _require_key(key: str, known: Any, where: str, among: str) -> None:
 
 def _dimensions(mask: Tensor) -> list[int]:
     """List the indices of the last axis at which any of `mask` holds."""
-    return torch.atleast_2d(mask).any(0).nonzero().flatten().tolist()
+    return [index for index, holds in enumerate(torch.atleast_2d(mask).any(0)) if holds]

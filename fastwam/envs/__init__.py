@@ -4,6 +4,7 @@ from fastwam.envs.gym import GymEnv
 from fastwam.envs.metaworld import MetaWorldEnv
 from fastwam.envs.metrics import ActionSize, ActionSmoothness, InfoMetric, MetricWrapper
 from fastwam.envs.monitor import EpisodeMonitor
+from fastwam.envs.pixels import CameraObservation
 from fastwam.envs.tile import TileVecEnv
 from fastwam.envs.video import LiveView, RenderWrapper, VideoRecorder
 from fastwam.envs.wrappers import (
@@ -18,6 +19,7 @@ __all__ = [
     "ActionRepeat",
     "ActionSize",
     "ActionSmoothness",
+    "CameraObservation",
     "EnforceMaxPathLength",
     "EpisodeMonitor",
     "FrameStack",

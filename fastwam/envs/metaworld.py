@@ -43,7 +43,7 @@ class MetaWorldEnv(gym.Env[Any, Any]):
     ) -> None:
         import metaworld
 
-        tasks = metaworld.ALL_V3_ENVIRONMENTS
+        tasks: dict[str, Any] = metaworld.env_dict.ALL_V3_ENVIRONMENTS
         if task not in tasks:
             raise InputError(f"env.task={task} is not a Meta-World task. {suggest(task, tasks)}")
         require_count("env.horizon", horizon)
@@ -103,7 +103,7 @@ class MetaWorldEnv(gym.Env[Any, Any]):
         name = name or self._camera_name
         return MujocoCamera(self._sim, resolution, name, name.startswith("corner"), self._shadows)
 
-    def render(self) -> Frame:  # type: ignore[override]
+    def render(self) -> Frame:
         return self._camera.capture()
 
     def close(self) -> None:

@@ -1,7 +1,6 @@
 """Seeded random rollouts, from which a run without demonstrations takes its statistics."""
 
 import numpy as np
-from gymnasium import spaces
 
 from fastwam.data.episodes import Episode
 from fastwam.envs.normalize import FLAT_KEY, float_fields
@@ -11,7 +10,7 @@ from fastwam.runs.seeds import own_randomness, training_episode_seed
 
 
 def probe_episodes(env: Env, steps: int, hold: int, seed: int) -> list[Episode]:
-    """Play `steps` steps, holding each random action for `hold` so that the robot gets somewhere."""
+    """Play `steps` steps, holding each random action for `hold` so that it gets somewhere."""
     keys = list(float_fields(env.observation_space))
     env.action_space.seed(seed)
     episodes: list[Episode] = []
@@ -31,7 +30,7 @@ def probe_episodes(env: Env, steps: int, hold: int, seed: int) -> list[Episode]:
                             "played to gather statistics."
                         )
                     states[key].append(np.array(parts[key]).ravel())
-                actions.append(spaces.flatten(env.action_space, action))
+                actions.append(np.ravel(action))
                 obs, _, terminated, truncated, _ = env.step(action)
                 if terminated or truncated:
                     break

@@ -107,6 +107,7 @@ class MujocoCamera:
         self._view = _view(sim, name)
         self._scene = mujoco.MjvScene(sim.model, maxgeom=sim.model.ngeom + 1000)
         self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = shadows
+        self.antialias = True  # read at the first capture
         self._gl: Any = None
         self._context: Any = None
 
@@ -114,13 +115,7 @@ class MujocoCamera:
         import mujoco
 
         if self._gl is None:
-            self._gl = _create_gl_context(self._width, self._height)
-            buffer = self._model.vis.global_
-            buffer.offwidth = max(buffer.offwidth, self._width)
-            buffer.offheight = max(buffer.offheight, self._height)
-            self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
-            mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
-
+            self._open()
         self._gl.make_current()
         options, everything = mujoco.MjvOption(), mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(
@@ -132,6 +127,19 @@ class MujocoCamera:
         mujoco.mjr_readPixels(pixels, None, viewport, self._context)
         # OpenGL's rows run bottom to top, which is already half of a 180-degree turn.
         return np.ascontiguousarray(pixels[:, ::-1] if self._upside_down else pixels[::-1])
+
+    def _open(self) -> None:
+        import mujoco
+
+        self._gl = _create_gl_context(self._width, self._height)
+        # A context takes its buffer's size and sampling from the model, which other cameras share.
+        buffer, quality = self._model.vis.global_, self._model.vis.quality
+        shared = buffer.offwidth, buffer.offheight, quality.offsamples
+        buffer.offwidth, buffer.offheight = self._width, self._height
+        quality.offsamples *= self.antialias
+        self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        buffer.offwidth, buffer.offheight, quality.offsamples = shared
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
     def close(self) -> None:
         if self._context is not None:

@@ -63,6 +63,6 @@ def describe(space: spaces.Space[Any]) -> str:
 
 
 def _bound_to_json(bound: np.ndarray) -> list[float | str]:
-    """List a bound's values, or just one if all are equal. JSON has no infinity, so that is text."""
+    """List a bound's values, or one if all are equal. JSON has no infinity, so that is text."""
     values = bound.ravel()[:1] if np.unique(bound).size == 1 else bound.ravel()
     return [value if np.isfinite(value) else str(value) for value in values.tolist()]

@@ -132,7 +132,7 @@ class RenderWrapper(Wrapper):
         self._image: Frame | None = None
 
     @property
-    def render_mode(self) -> str:
+    def render_mode(self) -> str:  # type: ignore[override]
         return "rgb_array"
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
@@ -145,7 +145,7 @@ class RenderWrapper(Wrapper):
         self._image = np.array(result[0][self._camera_key])
         return result
 
-    def render(self) -> Frame:  # type: ignore[override]
+    def render(self) -> Frame:
         if self._image is None:
             raise RenderError("There is no image to render before the first reset.")
         return (self._image[::-1] if self._flip_vertical else self._image).copy()

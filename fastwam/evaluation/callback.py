@@ -192,7 +192,7 @@ class EvalMetricCallback(EvalCallback):
                 np.save(self._raw_folder / file, evaluation.metric_values(name))
 
     def _adapt_schedules(self, evaluation: Evaluation) -> None:
-        means = evaluation.aggregate(dict.fromkeys(self.aggregations, ["mean"]))
+        means = evaluation.aggregate(dict.fromkeys(self.aggregations, ("mean",)))
         watched = {name: result["mean"] for name, result in means.items()} | self.scores
         for name, schedule in self._schedules.items():
             if (value := watched.get(_ALIASES.get(schedule.metric, schedule.metric))) is not None:

@@ -92,7 +92,7 @@ class _Piloted(gym.Env[Any, Any]):
             self.ended = terminated or truncated
         return 0, 0.0, False, False, {}
 
-    def render(self) -> Frame:  # type: ignore[override]
+    def render(self) -> Frame:
         return self._camera.capture()
 
     def close(self) -> None:

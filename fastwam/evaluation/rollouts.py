@@ -44,7 +44,7 @@ class Player:
     _warned: bool = False
 
     def play(self, policy: Predictor, first_seed: int, episodes: int) -> Iterator[Rollout]:
-        """Yield the episodes with seeds from `first_seed` up, leaving global generators as found."""
+        """Yield the episodes with seeds from `first_seed` up, and spare the global generators."""
         end = first_seed + episodes
         for seed in range(first_seed, end, self.envs.num_envs):
             with own_randomness(seed):

@@ -26,7 +26,7 @@ class Evaluation:
         for rollout in self.rollouts:
             if not math.isfinite(rollout.total_reward):
                 raise FastwamError(
-                    f"A reward is NaN or infinite in the evaluation episode with seed {rollout.seed}."
+                    f"A reward is NaN or infinite in the episode with seed {rollout.seed}."
                 )
 
     @property

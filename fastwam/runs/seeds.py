@@ -14,7 +14,7 @@ _EVALUATION_START = 2**30
 
 
 class Stream(IntEnum):
-    """The independent uses of a run's seed. The numbers decide stored results: never change them."""
+    """The independent uses of a run's seed. Stored results depend on these numbers."""
 
     AGENT = 0
     TRAINING = 1

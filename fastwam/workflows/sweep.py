@@ -1,6 +1,6 @@
 """Runs each job of a sweep in a process of its own, under any of Hydra's launchers.
 
-A job then gives the result that it gives alone, and not even a segmentation fault reaches the others.
+A job then gives the result that it gives alone, and not even a hard crash reaches the others.
 """
 
 import os

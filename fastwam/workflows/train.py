@@ -149,7 +149,7 @@ def _summary(training: Training, checkpoint: Checkpoint, videos: list[Path]) -> 
     run, progress = training.run, training.run.read_result()
     ending = "Solved" if training.evaluator.solved else "Finished"
     lines = [
-        f"\n{ending} after {progress['steps']:,} steps ({progress['sim_steps']:,} in the simulator) "
+        f"\n{ending} after {progress['steps']:,} steps ({progress['sim_steps']:,} simulated) "
         f"and {progress['train_seconds']:.0f} s of training."
     ]
     if scores := checkpoint.manifest.get("scores"):

@@ -14,7 +14,7 @@ _IMPORTING_KEYS = ("_target_", "id")  # gymnasium imports the module in an id li
 
 
 def require_trusted(stored: Any, source: Path, search_path: Iterable[str] = ()) -> None:
-    """Refuse `stored` unless each name in it is a registered env or is in a config of the user's."""
+    """Refuse `stored` unless each name in it is a registered env or is in a trusted config."""
     unknown = set(_names(stored)) - set(gym.registry)
     for folder in [CONF, *map(Path, search_path)]:
         for file in folder.rglob("*.yaml"):
@@ -23,8 +23,8 @@ def require_trusted(stored: Any, source: Path, search_path: Iterable[str] = ()) 
                 unknown -= set(_names(read_yaml(file)))
     if unknown:
         raise InputError(
-            f"{source} names {', '.join(sorted(unknown))}, which no config on the search path does. "
-            "Loading it may run code. If you trust its author, pass trust=true."
+            f"{source} names {', '.join(sorted(unknown))}, which no config on the search path "
+            "does. Loading it may run code. If you trust its author, pass trust=true."
         )
 
 

@@ -1,0 +1,4 @@
+camera:
+  _target_: fastwam.envs.CameraObservation
+  resolution: [84, 84]  # width, height
+  camera: null  # null is the env's usual view

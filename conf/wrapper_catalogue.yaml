@@ -1,0 +1,16 @@
+# Every wrapper is loaded. env.wrappers and env.eval_wrappers list the ones in use.
+defaults:
+  - wrapper:
+      - action_repeat
+      - action_size
+      - action_smoothness
+      - camera
+      - episode_monitor
+      - frame_stack
+      - info_metric
+      - live_view
+      - render
+      - reward_scale
+      - terminate_on_success
+      - time_limit
+      - video_recorder

@@ -1,0 +1,17 @@
+"""The child's side of `conftest.Cli`."""
+
+import os
+import sys
+
+from fastwam import cli
+
+
+def run_command(args, cwd, environ, streams, path):
+    os.setsid()  # so that a test can signal the command's whole group
+    os.chdir(cwd)
+    os.environ.update(environ)
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        os.dup2(os.open(streams / name, os.O_WRONLY | os.O_APPEND), descriptor)
+    sys.path[:] = [os.path.abspath(entry) for entry in path]  # noqa: PTH100
+    sys.argv = ["fastwam", *args]
+    cli.main()
