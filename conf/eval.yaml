@@ -2,6 +2,7 @@ defaults:
   - command
   - replay
   - _self_
+  - normalizer: null  # env=gym chooses one for training; a checkpoint brings its own
   - env: null
 
 checkpoint: ???  # a checkpoint or run folder, or a list of them to film side by side

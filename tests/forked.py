@@ -4,6 +4,7 @@ import os
 import sys
 
 from fastwam import cli
+from tests import toy  # noqa: F401  (registers its envs)
 
 
 def run_command(args, cwd, environ, streams, path):

@@ -18,5 +18,5 @@ critic_reduction: mean  # or min
 weight_decay: 0.01
 policy_delay: 2  # critic updates per actor update
 actor_average_rate: 0.01  # of the averaged actor that is evaluated; 1 is no averaging
-noise_correlation: 0.5  # between successive draws of exploration noise
+warmup_correlation: 0.8  # between successive random actions before learning_starts
 precision: float32  # bfloat16, or auto: bfloat16 where the processor has it natively

@@ -18,5 +18,5 @@ critic_reduction: min
 weight_decay: 0.0
 policy_delay: 1
 actor_average_rate: 1.0
-noise_correlation: 0.0
+warmup_correlation: 0.0
 precision: auto

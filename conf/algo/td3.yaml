@@ -1,5 +1,5 @@
 defaults:
-  - override /noise: normal
+  - override /noise@_global_.noise: normal
 
 _target_: stable_baselines3.TD3
 learning_rate: 1.0e-3

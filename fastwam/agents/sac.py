@@ -15,9 +15,10 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, ReplayBufferSamples, Schedule
 from torch import Tensor
 
+from fastwam.agents.guard import DeferredLosses
 from fastwam.agents.networks import FusedAdamW, Tape, resolve_precision
 from fastwam.agents.policy import FastSACPolicy
-from fastwam.errors import InputError, NonFiniteError, require_count, require_number, suggest
+from fastwam.errors import InputError, require_count, require_number, suggest
 
 _CRITIC_REDUCTIONS = ("min", "mean")
 _LOG_EVERY = 100  # updates between two reads of the losses, each of which waits for the device
@@ -37,8 +38,8 @@ class FastSAC(SAC):
         weight_decay: AdamW's, for the actor and the critics.
         policy_delay: Critic updates per update of the actor and the temperature.
         actor_average_rate: How far each actor update moves the average that acts deterministically.
-        noise_correlation: Between successive draws of the exploration noise. It also holds for the
-            random actions before `learning_starts`, which then travel further.
+        warmup_correlation: Between successive random actions before `learning_starts`. Independent
+            ones cancel out, and leave a robot near where it started.
         precision: The hidden layers' "float32" or "bfloat16", or "auto" for bfloat16 where native.
     """
 
@@ -65,7 +66,7 @@ class FastSAC(SAC):
         weight_decay: float = 0.01,
         policy_delay: int = 2,
         actor_average_rate: float = 0.01,
-        noise_correlation: float = 0.5,
+        warmup_correlation: float = 0.8,
         precision: str = "float32",
         **kwargs: Any,
     ) -> None:
@@ -77,7 +78,7 @@ class FastSAC(SAC):
         self.weight_decay = weight_decay
         self.policy_delay = policy_delay
         self.actor_average_rate = actor_average_rate
-        self.noise_correlation = noise_correlation
+        self.warmup_correlation = warmup_correlation
         self.precision = precision
         super().__init__(
             policy,  # type: ignore[arg-type]
@@ -101,7 +102,9 @@ class FastSAC(SAC):
                 self._update(batch, learning_rate)
                 self._n_updates += 1
                 if self._n_updates % _LOG_EVERY == 0:
-                    self._record_losses()
+                    for name, value in self.losses.read().items():
+                        self.logger.record(f"train/{name}", value)
+                    self.logger.record("train/learning_rate", learning_rate)
 
     def _update(self, batch: ReplayBufferSamples, learning_rate: float) -> None:
         obs = batch.observations.flatten(1).float()
@@ -133,7 +136,8 @@ class FastSAC(SAC):
     ) -> None:
         critic, tape = self.policy.critic, Tape()
         outputs = critic.forward(torch.cat([obs, actions], -1), tape)
-        self._losses["critic_loss"], gradient = self.policy.head.loss(outputs, target)
+        loss, gradient = self.policy.head.loss(outputs, target)
+        self.losses.add(self.num_timesteps, critic_loss=loss)
         self.critic_optimizer.step(critic.parameter_gradients(tape, gradient), learning_rate)
 
     def _update_actor(
@@ -146,8 +150,8 @@ class FastSAC(SAC):
         predictions, values = policy.head.read(outputs)
         weights = self._critic_weights(values)
         entropy = -sample.log_prob.mean(0)
-        self._losses["actor_loss"] = -temperature * entropy - (values * weights).sum() / len(obs)
-        self._losses["entropy"] = entropy
+        loss = -temperature * entropy - (values * weights).sum() / len(obs)
+        self.losses.add(self.num_timesteps, actor_loss=loss, entropy=entropy, ent_coef=temperature)
 
         by_outputs = policy.head.value_gradient(predictions, values) * weights
         by_action = policy.critic.input_gradient(critic_tape, by_outputs, start=obs.shape[1])
@@ -165,33 +169,22 @@ class FastSAC(SAC):
         lowest = values == values.amin(0)
         return lowest / lowest.sum(0)
 
-    def _record_losses(self) -> None:
-        for name, tensor in {**self._losses, "ent_coef": self.log_ent_coef.exp()}.items():
-            value = tensor.item()
-            if not math.isfinite(value):
-                raise NonFiniteError(f"train/{name}", self.num_timesteps)
-            self.logger.record(f"train/{name}", value)
-        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-        self.logger.record(
-            "train/learning_rate", self.lr_schedule(self._current_progress_remaining)
-        )
-
     def _sample_action(
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the action for the env and, scaled to [-1, 1], the one for the buffer."""
-        kept = self.noise_correlation
         with torch.inference_mode():
-            noise = self.exploration_noise.mul_(kept)
-            noise.add_(torch.randn_like(noise), alpha=math.sqrt(1 - kept**2))
+            noise = torch.randn_like(self.warmup_noise)
             if self.num_timesteps < learning_starts:
-                action = torch.erf(noise / math.sqrt(2))  # uniform on [-1, 1]
+                kept = self.warmup_correlation
+                self.warmup_noise.mul_(kept).add_(noise, alpha=math.sqrt(1 - kept**2))
+                action = torch.erf(self.warmup_noise / math.sqrt(2))  # uniform on [-1, 1]
             else:
                 obs = torch.as_tensor(self._last_obs, device=self.device)
                 action = self.policy.explore(obs.flatten(1), noise)
         scaled = action.cpu().numpy().reshape(n_envs, *self.action_space.shape or ())
         if np.isnan(scaled).any():
-            self._record_losses()  # raises, if a loss is the cause
+            self.losses.read()  # raises, if a loss is the cause
         if action_noise is not None:
             scaled = np.clip(scaled + action_noise(), -1, 1)
         return self.policy.unscale_action(scaled), scaled
@@ -231,8 +224,8 @@ class FastSAC(SAC):
         self.actor_optimizer = FusedAdamW(self.policy.actor.parameters(), self.weight_decay)
         self.critic_optimizer = FusedAdamW(self.policy.critic.parameters(), self.weight_decay)
         self.temperature_optimizer = FusedAdamW([self.log_ent_coef])
-        self.exploration_noise = torch.randn(self.n_envs, action_size, device=self.device)
-        self._losses: dict[str, Tensor] = {}
+        self.warmup_noise = torch.randn(self.n_envs, action_size, device=self.device)
+        self.losses = DeferredLosses()
 
     def _check_settings(self) -> None:
         if not isinstance(self.observation_space, spaces.Box):
@@ -250,13 +243,13 @@ class FastSAC(SAC):
             require_count("Each width in net_arch", width)
         require_number("weight_decay", self.weight_decay, least=0.0)
         require_number("actor_average_rate", self.actor_average_rate, 1e-9, 1.0)
-        require_number("noise_correlation", self.noise_correlation, 0.0, 1.0)
+        require_number("warmup_correlation", self.warmup_correlation, 0.0, 1.0)
         if self.n_atoms > 1 and self.gamma >= 1:
             raise InputError("gamma must be below 1 to bound the values, unless n_atoms is 1.")
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_losses"]
+        return [*super()._excluded_save_params(), "losses"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         modules = ["policy", "actor_optimizer", "critic_optimizer", "temperature_optimizer"]
-        return modules, ["log_ent_coef", "exploration_noise"]
+        return modules, ["log_ent_coef", "warmup_noise"]

@@ -1,5 +1,6 @@
 """Meta-World's 50 tasks as well-behaved gymnasium envs."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -55,6 +56,7 @@ class MetaWorldEnv(gym.Env[Any, Any]):
         sim._set_task_called = True
         sim.seeded_rand_vec = True
         sim.max_path_length = horizon
+        sim._get_curr_obs_combined_no_goal = partial(_read_scene, sim)
         del sim.sawyer_observation_space
         self._goals = None if goal_seed is None else metaworld.MT1(task, goal_seed).train_tasks
 
@@ -92,7 +94,7 @@ class MetaWorldEnv(gym.Env[Any, Any]):
         sim._freeze_rand_vec = True
 
     def step(self, action: Any) -> Step:
-        obs, reward, terminated, truncated, info = self._sim.step(np.clip(action, -1.0, 1.0))
+        obs, reward, terminated, truncated, info = self._sim.step(np.asarray(action).clip(-1, 1))
         # Python's own floats are far cheaper than NumPy's for a VecEnv to copy or to pickle.
         info = {key: float(value) for key, value in info.items()}
         info["is_success"] = bool(info["success"])
@@ -109,3 +111,18 @@ class MetaWorldEnv(gym.Env[Any, Any]):
     def close(self) -> None:
         self._camera.close()
         self._sim.close()
+
+
+def _read_scene(sim: Any) -> np.ndarray:
+    """Return the hand's position, the gripper's opening and two objects' poses, as upstream does.
+
+    Upstream spends a fifth of each step splitting and joining arrays to get these 18 values.
+    """
+    scene = np.zeros(18)
+    scene[:3] = sim.get_endeff_pos()
+    gap = sim.data.body("rightclaw").xpos - sim.data.body("leftclaw").xpos
+    scene[3] = min(math.sqrt(gap.dot(gap)) / 0.1, 1.0)
+    positions = np.reshape(sim._get_pos_objects(), (-1, 3))
+    poses = scene[4:].reshape(2, 7)[: len(positions)]
+    poses[:, :3], poses[:, 3:] = positions, np.reshape(sim._get_quat_objects(), (-1, 4))
+    return scene

@@ -176,10 +176,11 @@ def _view(sim: Any, name: str | None) -> Any:
 def _create_gl_context(width: int, height: int) -> Any:
     """Create a context, and make it current, on `MUJOCO_GL` or else on a headless back end."""
     backend = os.environ.get("MUJOCO_GL")
-    module = "gl_context"  # MuJoCo's own reading of the variable
     if not backend and sys.platform == "linux":
         has_egl = ctypes.util.find_library("EGL") is not None
-        backend = module = "egl" if has_egl or not ctypes.util.find_library("OSMesa") else "osmesa"
+        backend = "egl" if has_egl or not ctypes.util.find_library("OSMesa") else "osmesa"
+    # MuJoCo's own choice, in gl_context, dates from its import.
+    module = backend if backend in ("egl", "osmesa") else "gl_context"
     try:
         context = importlib.import_module(f"mujoco.{module}").GLContext(width, height)
         context.make_current()

@@ -53,7 +53,9 @@ class _Candidate:
 
 def main(cfg: DictConfig) -> None:
     request = Request.from_hydra(cfg)
-    own = {key: value for key, value in request.config.items() if key not in _ENV_GROUPS}
+    if "normalizer" in request.typed:
+        raise InputError("normalizer cannot be chosen: a checkpoint brings its own.")
+    own = {k: v for k, v in request.config.items() if k not in (*_ENV_GROUPS, "normalizer")}
     settings = parse(EvalSettings, own)
     torch.set_num_threads(settings.threads)
     listed = settings.checkpoint if isinstance(settings.checkpoint, list) else [settings.checkpoint]

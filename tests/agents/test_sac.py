@@ -1,0 +1,186 @@
+import inspect
+from copy import deepcopy
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from stable_baselines3 import SAC
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.monitor import Monitor
+from torch.testing import assert_close
+
+from fastwam.agents import FastSAC
+from fastwam.agents.networks import EnsembleMLP, FusedAdamW
+from fastwam.agents.value_heads import CategoricalHead
+from fastwam.workflows.config import CONF
+from tests.toy import Cliff, Point
+
+SMALL = {"net_arch": [32, 32], "batch_size": 64, "learning_starts": 200, "seed": 0, "device": "cpu"}
+
+
+def recipe(name):
+    settings = yaml.safe_load((CONF / "algo" / f"{name}.yaml").read_text())
+    del settings["_target_"]
+    return settings
+
+
+def stock_weights(stock):
+    """Arrange stock SB3's weights as FastSAC's state dict."""
+    actor = stock.actor
+    layers = [(m.weight, m.bias) for m in actor.latent_pi[::2]]
+    heads = (actor.mu, actor.log_std)
+    layers.append((torch.cat([h.weight for h in heads]), torch.cat([h.bias for h in heads])))
+    ensembles = {"actor": [layers], "actor_average": [layers]}
+    for name in ("critic", "critic_target"):
+        networks = getattr(stock, name).q_networks
+        ensembles[name] = [[(m.weight, m.bias) for m in network[::2]] for network in networks]
+    weights = {}
+    for name, members in ensembles.items():
+        for index, layer in enumerate(zip(*members, strict=True)):
+            weights[f"{name}.weight{index}"] = torch.stack([w for w, _ in layer]).detach()
+            weights[f"{name}.bias{index}"] = torch.stack([b[None] for _, b in layer]).detach()
+    return weights
+
+
+def test_classic_update_in_float32_equals_stock_sb3s():
+    env = gym.make("Hopper-v5")  # it has terminal steps
+    stock = SAC("MlpPolicy", env, learning_starts=300, seed=0, device="cpu").learn(300)
+    ours = FastSAC(
+        "MlpPolicy", env, **{**recipe("sac_classic"), "precision": "float32"}, device="cpu"
+    )
+    ours.policy.load_state_dict(stock_weights(stock))
+    ours.replay_buffer = stock.replay_buffer
+    before = deepcopy(ours.policy.state_dict())
+    assert stock.replay_buffer.dones.any()
+
+    for update in range(5):
+        for model in (stock, ours):
+            model.set_logger(Logger(None, []))
+            np.random.seed(update)  # the batch
+            torch.manual_seed(update)  # the noise
+            model.train(gradient_steps=1, batch_size=256)
+        for name in ("critic_loss", "actor_loss", "ent_coef"):
+            expected = stock.logger.name_to_value[f"train/{name}"]
+            assert ours.losses.read()[name] == pytest.approx(expected, rel=1e-4)
+
+    assert_close(ours.log_ent_coef, stock.log_ent_coef.detach())
+    for name, expected in stock_weights(stock).items():
+        actual = ours.policy.state_dict()[name]
+        assert (actual - expected).norm() < 0.01 * (expected - before[name]).norm(), name
+
+
+def test_sac_classic_has_stock_sb3s_defaults():
+    defaults = {k: p.default for k, p in inspect.signature(SAC).parameters.items()}
+    for name in ("sac_classic", "sb3_sac"):
+        shared = {key: value for key, value in recipe(name).items() if key in defaults}
+        shared.pop("policy_kwargs", None)
+        assert shared == {key: defaults[key] for key in shared}
+
+
+def test_the_class_defaults_are_the_tuned_recipe():
+    parameters = {**inspect.signature(SAC).parameters, **inspect.signature(FastSAC).parameters}
+    defaults = {key: parameters[key].default for key in recipe("sac")}
+    assert {**defaults, "net_arch": list(defaults["net_arch"])} == recipe("sac")
+
+
+@pytest.mark.parametrize("layer_norm", [False, True])
+@pytest.mark.parametrize("outputs", [1, 5])
+def test_the_backward_pass_equals_autograd(layer_norm, outputs):
+    torch.manual_seed(0)
+    network, tape = EnsembleMLP(3, [6, 16, 8, outputs], layer_norm), []
+    x, upstream = torch.randn(10, 6, requires_grad=True), torch.randn(3, 10, outputs)
+    *expected, by_input = torch.autograd.grad(
+        network(x, tape), [*network.parameters(), x], upstream
+    )
+    with torch.no_grad():
+        assert_close(network.parameter_gradients(tape, upstream), expected)
+        assert_close(network.input_gradient(tape, upstream, start=4), by_input[:, 4:])
+
+
+@pytest.mark.parametrize("reduction", ["min", "mean"])
+def test_the_tuned_losses_have_autograds_gradients(reduction, monkeypatch):
+    model = FastSAC("MlpPolicy", Point(), critic_reduction=reduction, **SMALL).learn(220)
+    policy, taken = model.policy, []
+    for optimizer in (model.actor_optimizer, model.critic_optimizer):
+        monkeypatch.setattr(optimizer, "step", lambda gradients, _: taken.append(gradients))
+    obs, actions, noise = torch.randn(32, 2), torch.rand(32, 1), torch.randn(32, 1)
+    target, temperature = torch.randn(32, policy.head.size).softmax(-1), torch.tensor([0.3])
+    with torch.no_grad():
+        model._update_critics(obs, actions, target, 0.0)
+        model._update_actor(obs, noise, temperature, 0.0)
+
+    logits = policy.critic(torch.cat([obs, actions], -1))
+    critic_loss = sum(torch.nn.functional.cross_entropy(member, target) for member in logits)
+    mean, log_std = policy.actor(obs)[0].chunk(2, -1)
+    raw = mean + log_std.exp() * noise
+    log_prob = torch.distributions.Normal(mean, log_std.exp()).log_prob(raw)
+    log_prob = (log_prob - torch.log(1 - raw.tanh() ** 2 + 1e-6)).sum(-1)
+    values = policy.critic(torch.cat([obs, raw.tanh()], -1)).softmax(-1) @ policy.head.atoms
+    value = values.amin(0) if reduction == "min" else values.mean(0)
+    actor_loss = (temperature * log_prob - value).mean()
+    assert_close(taken[0], list(torch.autograd.grad(critic_loss, list(policy.critic.parameters()))))
+    assert_close(taken[1], list(torch.autograd.grad(actor_loss, list(policy.actor.parameters()))))
+
+
+def test_the_optimiser_equals_torchs_adamw():
+    ours, theirs = torch.randn(7), torch.zeros(7, requires_grad=True)
+    theirs.data.copy_(ours)
+    fused, reference = FusedAdamW([ours], 0.1), torch.optim.AdamW([theirs], 0.01, weight_decay=0.1)
+    for _ in range(5):
+        theirs.grad = torch.randn(7)
+        fused.step([theirs.grad.clone()], 0.01)
+        reference.step()
+    assert_close(ours, theirs.detach())
+
+
+@given(
+    low=st.floats(-100, 100),
+    width=st.floats(0.5, 100),
+    share=st.floats(0, 1),
+    terminal=st.booleans(),
+)
+def test_a_categorical_backup_has_the_bellman_equations_mean(low, width, share, terminal):
+    head, reward = CategoricalHead(21, gamma=0.9), low + share * width
+    for seen in ((low, False), (low + width, False), (reward, terminal)):
+        head.observe(*seen)
+    prediction = torch.randn(1, 21, generator=torch.Generator().manual_seed(0)).softmax(-1)
+    discount = 0.0 if terminal else 0.9
+    target = head.backup(prediction, *torch.tensor([reward, discount, 0.0]).view(3, 1, 1))
+
+    support = np.linspace(head.low, head.high, 21)
+    expected = reward + discount * prediction[0].numpy() @ support
+    assert target.sum().item() == pytest.approx(1, abs=1e-5)
+    assert target[0].numpy() @ support == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-3, 0), (1e3, 0), (1, -500)])
+def test_it_learns_at_any_scale_of_reward(scale, shift):
+    model = FastSAC("MlpPolicy", Point(scale, shift), **SMALL).learn(1200)
+    score, _ = evaluate_policy(model, Monitor(Point()), 20)
+    assert score > -4
+
+
+@pytest.mark.parametrize(("reward", "length"), [(5.0, 20), (-5.0, 1)])
+def test_it_ends_an_episode_early_only_when_that_pays(reward, length):
+    model = FastSAC("MlpPolicy", Cliff(reward), **SMALL).learn(600)
+    _, lengths = evaluate_policy(model, Monitor(Cliff(reward)), 1, return_episode_rewards=True)
+    assert lengths == [length]
+
+
+def test_it_learns_in_bfloat16():
+    model = FastSAC("MlpPolicy", Point(), precision="bfloat16", **SMALL).learn(1000)
+    assert evaluate_policy(model, Monitor(Point()), 20)[0] > -4
+
+
+def test_it_survives_sb3s_own_save_and_load(tmp_path):
+    model = FastSAC("MlpPolicy", Point(), **SMALL).learn(250)
+    model.save(tmp_path / "model")
+    loaded = FastSAC.load(tmp_path / "model", env=Point(), device="cpu")
+    assert_close(loaded.get_parameters(), model.get_parameters(), rtol=0, atol=0)
+    loaded.learn(20, reset_num_timesteps=False)
+    assert not torch.equal(loaded.log_ent_coef, model.log_ent_coef)

@@ -1,0 +1,128 @@
+"""Small envs whose right behaviour can be worked out by hand."""
+
+import os
+import signal
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+
+class Counter(gym.Env):
+    """Observes the step count, earns it as reward, and succeeds on the steps in `succeed_at`."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
+    render_mode = "rgb_array"
+
+    def __init__(self, succeed_at=None, terminate_at=None):
+        self.observation_space = spaces.Box(0, np.inf, (1,))
+        self.action_space = spaces.Box(-1, 1, (2,))
+        self._succeed_at, self._terminate_at = succeed_at, terminate_at
+        self._obs = np.zeros(1, np.float32)  # reused, as some simulators do
+        self.resets = []
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.resets.append((seed, options))
+        self._obs[:] = 0
+        return self._obs, {}
+
+    def step(self, action):
+        self._obs += 1
+        step = int(self._obs[0])
+        info = {} if self._succeed_at is None else {"success": float(step in self._succeed_at)}
+        return self._obs, float(step), step == self._terminate_at, False, info
+
+    def render(self):
+        return np.full((20, 30, 3), 40 * min(int(self._obs[0]), 6), np.uint8)
+
+
+class Point(gym.Env):
+    """Steer a point on a line to the origin. Standing still earns about -10, and steering -1.3.
+
+    `fault` happens at training's step `fault_at`, unless the file `fault_once` says that it has.
+    """
+
+    def __init__(
+        self, scale=1.0, shift=0.0, discrete=False, fault=None, fault_at=0, fault_once=None
+    ):
+        self.observation_space = spaces.Box(-np.inf, np.inf, (2,))
+        self.action_space = spaces.Discrete(3) if discrete else spaces.Box(-1, 1, (1,))
+        self._scale, self._shift, self._discrete = scale, shift, discrete
+        self._fault, self._fault_at, self._fault_once = fault, fault_at, fault_once
+        self._training_steps = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._in_training = seed is None or seed < 2**30
+        self._x, self._step = self.np_random.uniform(-1, 1), 0
+        return self._observe(), {}
+
+    def step(self, action):
+        push = float(action) - 1 if self._discrete else float(action[0])
+        self._x += 0.2 * push + 0.002 * self.np_random.normal()
+        self._step += 1
+        obs, reward = self._observe(), self._shift - self._scale * abs(self._x)
+        self._training_steps += self._in_training
+        if self._in_training and self._training_steps == self._fault_at:
+            obs, reward = self._go_wrong(obs, reward)
+        return obs, reward, False, self._step == 20, {"is_success": abs(self._x) < 0.2}
+
+    def _observe(self):
+        return np.array([self._x, 7.0], np.float32)
+
+    def _go_wrong(self, obs, reward):
+        if self._fault_once is not None:
+            if Path(self._fault_once).exists():
+                return obs, reward
+            Path(self._fault_once).touch()
+        if self._fault == "exit":
+            os._exit(1)
+        if self._fault == "raise":
+            raise RuntimeError("The simulator broke.")
+        if self._fault.startswith("SIG"):
+            os.killpg(0, signal.Signals[self._fault])
+        return {"obs": (obs * np.inf, reward), "reward": (obs, np.nan)}.get(
+            self._fault, (obs, reward)
+        )
+
+
+class Cliff(gym.Env):
+    """Each step earns `reward`, and a positive action ends the episode."""
+
+    def __init__(self, reward):
+        self.observation_space = self.action_space = spaces.Box(-1, 1, (1,))
+        self._reward = reward
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._step = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self._step += 1
+        return np.zeros(1, np.float32), self._reward, bool(action[0] > 0), self._step == 20, {}
+
+
+class TwoKeys(gym.ObservationWrapper):
+    """`Point` with a dict observation, in float64, and a small image."""
+
+    def __init__(self):
+        super().__init__(Point())
+        self.observation_space = spaces.Dict(
+            x=spaces.Box(-np.inf, np.inf, (2,), np.float64),
+            view=spaces.Box(0, 255, (36, 36, 3), np.uint8),
+        )
+
+    def observation(self, observation):
+        return {"x": observation.astype(np.float64), "view": np.zeros((36, 36, 3), np.uint8)}
+
+
+gym.register("Point-v0", Point)
+gym.register("TwoKeys-v0", TwoKeys)
+
+# Overrides for a quick run on `Point`.
+POINT = ["env=gym", "env.id=Point-v0", "video.episodes=0", "eval.episodes=3", "eval.stop_at=null"]
+TINY_SAC = ["algo.net_arch=[16,16]", "algo.batch_size=16", "algo.learning_starts=30"]
+TINY_STOCK = ["algo.policy_kwargs.net_arch=[16]", "algo.batch_size=16"]

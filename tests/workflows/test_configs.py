@@ -1,0 +1,103 @@
+import sys
+from contextlib import ExitStack
+
+import pytest
+from hydra import compose, initialize_config_dir
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastwam.runs.folder import RunFolder
+from fastwam.workflows.config import CONF, Request, quote
+from fastwam.workflows.settings import TrainSettings, parse
+from fastwam.workflows.training import Training
+from tests.toy import POINT
+
+# What an option needs beside it, where the quick default of `Point` will not do.
+COMPANY = {
+    "env=metaworld": [],
+    "env=metaworld_official": [],
+    "algo=dqn": [*POINT, "+env.kwargs.discrete=true"],
+    "wrapper=camera": [*POINT, "algo=ppo", "algo.n_steps=64"],
+    "wrapper=render": [*POINT, "env.id=TwoKeys-v0", "wrapper.render.camera_key=view", "algo=ppo"],
+}
+OPTIONS = [
+    f"{group}={path.stem}"
+    for group in ("env", "wrapper", "algo", "noise", "schedule", "normalizer", "experiment")
+    for path in sorted((CONF / group).glob("*.yaml"))
+]
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+def test_every_option_builds(option, tmp_path, monkeypatch):
+    monkeypatch.setenv("FASTWAM_CACHE", str(tmp_path))
+    monkeypatch.setenv("DISPLAY", ":0")  # for live_view, which opens no window until it is reset
+    monkeypatch.setattr(sys, "argv", ["train.py"])
+    group, name = option.split("=")
+    spelling = {
+        "wrapper": f"env.wrappers=[{name}]",
+        "schedule": f"schedule@algo.learning_rate={name}",
+    }
+    company = COMPANY.get(option, [] if group == "experiment" else POINT)
+    overrides = [*company, spelling.get(group, option), "normalizer.probe_steps=10"]
+
+    with initialize_config_dir(str(CONF), version_base="1.3"), ExitStack() as cleanup:
+        HydraConfig.instance().set_config(compose("train", overrides, return_hydra_config=True))
+        config = Request.from_hydra(compose("train", overrides)).config
+        training = Training(
+            config, parse(TrainSettings, config), RunFolder(tmp_path), None, cleanup
+        )
+        action, _ = training.model.predict(training.model.observation_space.sample())
+        assert action in training.envs.action_space
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        (
+            "env.task=dor-open-v3",
+            "env.task=dor-open-v3 is not a Meta-World task. Did you mean door-",
+        ),
+        ("env=gym env.id=Pendulun-v1", "Pendulun"),
+        ("env.wrappers=[time_limt]", "time_limt, which is not a wrapper. Did you mean time_limit?"),
+        ("env.wrappers=time_limit", "must be a list"),
+        ("stpes=5", "stpes is not a setting. Did you mean steps?"),
+        ("algo.gama=0.9", "algo.gama is not a setting. Did you mean gamma?"),
+        ("+stpes=5", "stpes is not a setting"),
+        ("env=gym +algo.gama=0.9", "gama"),
+        ("algo=sax", "algo=sax is unknown"),
+        ("env=gym algo=ppo noise=ou", "PPO takes no noise"),
+        ("env=gym algo=dqn", "DQN needs discrete actions"),
+        ("env=gym env.id=CartPole-v1", "needs continuous actions"),
+        ("steps=-5", "steps must be a whole number, 1 or more, but is -5"),
+        ("steps=many", "steps: Value 'many'"),
+        ("env=gym algo.learning_rate=-1", "algo.learning_rate must be 0 or more"),
+        ("env=gym algo.buffer_size=100_000_000_000", "needs 4,000.0 GB"),
+        ("env=gym env.wrappers=[frame_stack] wrapper.frame_stack.k=0", "wrapper.frame_stack: k"),
+        ("env=gym env.eval_wrappers=[frame_stack]", "Box(3,) under env.wrappers, but Box(9,)"),
+        ("video.camera=side", "no camera side"),
+        ("device=cuda:99", "device=cuda:99 is not available"),
+        ("env=gym schedule@noise.std=linear", "noise.std has no number to schedule"),
+        ("schedule@algo.learning_rate=linear algo.learning_rate=0.1", "algo.learning_rate.start"),
+        ("experiment=adaptive_noise noise.std.metric=speed", "watches speed"),
+        ("experiment=adaptive_noise eval.every=0", "eval.every=0"),
+        ("env=gym normalizer=zscore normalizer.stats=missing.json", "missing.json"),
+        ("resume=nowhere", "resume=nowhere is not a training run"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_leaves_no_run(cli, overrides, cause):
+    assert cause in cli.refused("train", *overrides.split())
+    assert not list(cli.cwd.glob("outputs/*"))
+
+
+def test_a_folder_in_use_is_never_written_over(cli):
+    (cli.cwd / "mine").mkdir()
+    (cli.cwd / "mine/config.yaml").write_text("mine")
+    assert "mine is not empty" in cli.refused("train", *POINT, "run_dir=mine")
+    assert (cli.cwd / "mine/config.yaml").read_text() == "mine"
+
+
+@given(st.text(st.sampled_from("a é\\'\"=,[]()<>;*"), min_size=1))
+def test_a_quoted_path_reaches_hydra_unchanged(path):
+    assert OverridesParser.create().parse_override(f"run_dir={quote(path)}").value() == path
