@@ -1,0 +1,5 @@
+"""Action chunks as short sequences of tokens."""
+
+from fastwam.tokenizer.processor import WaveletActionProcessor
+
+__all__ = ["WaveletActionProcessor"]
