@@ -1,13 +1,105 @@
 """Recorded experience, one episode at a time."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, overload
 
 import numpy as np
+
+from fastwam.errors import InputError
+
+Arrays = dict[str, np.ndarray]
+EnvSettings = dict[str, Any]  # {"env": ..., "wrapper": ...}, as in a resolved config
 
 
 @dataclass(frozen=True)
 class Episode:
-    """T steps. `action[key][t]` was taken in `state[key][t]`, and each array is (T, D)."""
+    """T steps. `action[key][t]` was taken in `state[key][t]`, and each array is (T, D).
 
-    action: dict[str, np.ndarray]
-    state: dict[str, np.ndarray]
+    Attributes:
+        frames: Each camera's (T, H, W, 3) uint8 frames. A reader decodes them at each access.
+        reward: (T,), if the data has rewards.
+        final_state: The (D,) observation after the last action, if the data has it.
+        terminated: Whether the episode ended by itself, and not at a time limit.
+        source: The file and the episode in it, for messages.
+    """
+
+    action: Arrays
+    state: Arrays
+    frames: Mapping[str, np.ndarray] = field(default_factory=dict)
+    reward: np.ndarray | None = None
+    final_state: Arrays | None = None
+    terminated: bool = False
+    source: str = "An episode"
+
+    @property
+    def length(self) -> int:
+        return len(next(iter(self.action.values())))
+
+    @property
+    def sizes(self) -> dict[str, dict[str, int]]:
+        """D, by side and key."""
+        sides = {"action": self.action, "state": self.state}
+        return {side: {key: x.shape[1] for key, x in sides[side].items()} for side in sides}
+
+
+class LazyFrames(Mapping[str, np.ndarray]):
+    """Decodes a camera's frames at each look-up and keeps none, as videos outgrow memory."""
+
+    def __init__(self, decoders: Mapping[str, Callable[[], np.ndarray]]) -> None:
+        self._decoders = decoders
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        return self._decoders[key]()
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._decoders
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._decoders)
+
+    def __len__(self) -> int:
+        return len(self._decoders)
+
+
+@dataclass(frozen=True, repr=False)
+class Demonstrations(Sequence[Episode]):
+    """Episodes that agree in their keys and sizes.
+
+    Attributes:
+        envs: For each data set among them, the settings that `fastwam collect` stored, or None.
+    """
+
+    episodes: Sequence[Episode]
+    envs: Sequence[EnvSettings | None] = (None,)
+
+    def __post_init__(self) -> None:
+        for episode in self.episodes[1:]:
+            first = self.episodes[0]
+            if episode.sizes != first.sizes:
+                raise InputError(
+                    f"{episode.source} has the keys and sizes {episode.sizes}, "
+                    f"but {first.source} has {first.sizes}."
+                )
+
+    @property
+    def env(self) -> EnvSettings | None:
+        """The settings that all the episodes were recorded under, if known."""
+        return self.envs[0] if all(env == self.envs[0] for env in self.envs) else None
+
+    @overload
+    def __getitem__(self, index: int) -> Episode: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "Demonstrations": ...
+
+    def __getitem__(self, index: int | slice) -> "Episode | Demonstrations":
+        if isinstance(index, slice):
+            return replace(self, episodes=self.episodes[index])
+        return self.episodes[index]
+
+    def __len__(self) -> int:
+        return len(self.episodes)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} episodes, {sum(episode.length for episode in self):,} steps>"

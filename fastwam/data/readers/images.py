@@ -1,0 +1,44 @@
+"""Decodes videos and still images to (T, H, W, 3) uint8."""
+
+import io
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import imageio_ffmpeg
+import numpy as np
+from PIL import Image
+
+from fastwam.data.readers.checks import reading, require_length
+
+
+class Clip(NamedTuple):
+    """One episode's part of a video that holds many. Times are in seconds."""
+
+    start: float
+    end: float
+    fps: float
+
+
+def decode_video(path: Path, episode: int, length: int, clip: Clip | None) -> np.ndarray:
+    seek = []
+    if clip is not None:
+        # Both cuts fall between frames, so that a rounded timestamp cannot move them by one.
+        start = max(clip.start - 0.25 / clip.fps, 0.0)
+        seek = ["-ss", f"{start:.6f}", "-t", f"{clip.end - clip.start - 0.5 / clip.fps:.6f}"]
+    as_stored = ["-vsync", "passthrough"]  # ffmpeg otherwise repeats frames to fill gaps in time
+    stream = imageio_ffmpeg.read_frames(str(path), input_params=seek, output_params=as_stored)
+    with reading(path, episode) as where, closing(stream):
+        width, height = next(stream)["size"]
+        frames = np.empty((length, height, width, 3), np.uint8)
+        count = 0
+        for count, pixels in enumerate(stream, start=1):
+            if count <= length:
+                frames[count - 1] = np.frombuffer(pixels, np.uint8).reshape(height, width, 3)
+    require_length(where, "the video", count, length)
+    return frames
+
+
+def decode_images(files: Iterable[bytes]) -> np.ndarray:
+    return np.stack([np.asarray(Image.open(io.BytesIO(file)).convert("RGB")) for file in files])

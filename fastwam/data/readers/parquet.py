@@ -1,0 +1,33 @@
+"""From Parquet columns to arrays."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastwam.data.readers.checks import checked_rows
+from fastwam.errors import InputError
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    """Say whether a column holds numbers, bare or in lists of any depth."""
+    if _is_list(kind):
+        return is_numeric(kind.value_type)
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == pa.bool_())
+
+
+def column_rows(where: str, table: pa.Table, name: str) -> np.ndarray:
+    """Return a numeric column as (T, D) float32."""
+    values = table[name].combine_chunks()
+    while _is_list(values.type):
+        sizes = pc.list_value_length(values).fill_null(0).to_numpy()
+        if (sizes != sizes[:1]).any():
+            raise InputError(f"{where}: {name} has rows of {sizes.min()} to {sizes.max()} values.")
+        values = values.flatten()
+    if len(values) == 0:
+        raise InputError(f"{where}: {name} is empty.")
+    rows = values.to_numpy(zero_copy_only=False).reshape(len(table), -1)  # nulls become NaN
+    return checked_rows(where, name, rows, len(table))
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
