@@ -1,4 +1,4 @@
-"""The statistics file: JSON in FastWAM's layout."""
+"""The statistics file: JSON in FastWAM's layout. LeRobot's and openpi's are read too."""
 
 import os
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from fastwam.data.columns import side_of
 from fastwam.data.stats import MEASURES, SCOPES, SIDES, Stats
 from fastwam.errors import InputError
 from fastwam.runs.files import read_json, write_json
@@ -33,8 +34,13 @@ def stats_to_json(stats: Stats) -> dict[str, Any]:
 
 
 def load_stats(path: str | os.PathLike[str]) -> Stats:
-    """Read a statistics file, with each entry as a float32 tensor."""
+    """Read a statistics file, with each entry as a float32 tensor.
+
+    LeRobot's `stats.json` and openpi's `norm_stats.json` give the global entries that they have.
+    """
     content = read_json(Path(path).expanduser())
+    if isinstance(content, dict):
+        content = _from_columns(content.get("norm_stats", content)) or content
     if not isinstance(content, dict) or not any(side in content for side in SIDES):
         raise InputError(f'{path} is not a statistics file: it has no "state" and no "action".')
     if content.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
@@ -47,6 +53,27 @@ def load_stats(path: str | os.PathLike[str]) -> Stats:
             raise InputError(f'{path}: "{side}" must map each key to its statistics.')
         stats[side] = {key: _field(f"{path}: {side}.{key}", value) for key, value in fields.items()}
     return stats
+
+
+def _from_columns(columns: Any) -> dict[str, Any]:
+    """Rearrange `{column: {"mean": [...]}}` into our layout. Any other shape gives nothing."""
+    content: dict[str, Any] = {}
+    for column, measures in columns.items() if isinstance(columns, dict) else ():
+        side = side_of(column)
+        if side and isinstance(measures, dict):
+            entries = {
+                f"global_{name}": values if isinstance(values, list) else [values]
+                for name, values in measures.items()
+                if name in MEASURES and not isinstance(values, dict | None)
+            }
+            if entries and not any(map(_is_per_channel, entries.values())):
+                content.setdefault(side, {})[column] = entries
+    return content
+
+
+def _is_per_channel(values: list[Any]) -> bool:
+    """A camera's statistics are nested, as (3, 1, 1)."""
+    return any(isinstance(value, list) for value in values)
 
 
 def _field(where: str, entries: Any) -> dict[str, torch.Tensor]:

@@ -1,0 +1,141 @@
+"""From the `data` config to episodes, transforms and statistics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from fastwam.data.cache import cached_stats
+from fastwam.data.chunks import action_chunks
+from fastwam.data.episodes import Arrays, Demonstrations, Episode
+from fastwam.data.imported import adopt_stats
+from fastwam.data.readers import load_episodes
+from fastwam.data.stats import Stats, compute_stats, content_digest
+from fastwam.data.stats_file import load_stats
+from fastwam.data.transforms import Transform, build_transforms
+from fastwam.errors import InputError, require_count, suggest
+
+MAX_HORIZON = 1000
+
+
+@dataclass
+class DataSettings:
+    path: Any
+    horizon: int
+    episodes: Any = None
+    action_keys: Any = None
+    state_keys: Any = None
+    transforms: Any = field(default_factory=list)
+    embodiments: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require_count("data.horizon", self.horizon)
+        if self.horizon > MAX_HORIZON:
+            raise InputError(f"data.horizon={self.horizon} is over the limit of {MAX_HORIZON}.")
+        if isinstance(self.episodes, list):
+            for index in self.episodes:
+                require_count("An index in data.episodes", index, least=0)
+        elif self.episodes is not None:
+            require_count("data.episodes", self.episodes)
+        for name in ("action_keys", "state_keys", "transforms"):
+            value = getattr(self, name)
+            if not isinstance(value, list | None):
+                raise InputError(f"data.{name} must be a list, as in [{value}].")
+        for name in ("path", "episodes", "action_keys"):
+            if getattr(self, name) == []:
+                raise InputError(f"data.{name} is an empty list.")
+        make_transforms(self)
+
+    @property
+    def paths(self) -> list[Path]:
+        listed = self.path if isinstance(self.path, list) else [self.path]
+        return [Path(str(path)).expanduser() for path in listed if path is not None]
+
+
+def split_embodiments(settings: DataSettings) -> dict[str, DataSettings]:
+    """Return each embodiment's settings. What it does not set comes from `data` itself."""
+    if settings.embodiments and settings.paths:
+        raise InputError("Set data.path to pool data sets or data.embodiments to keep them apart.")
+    known = [entry.name for entry in fields(DataSettings) if entry.name != "embodiments"]
+    for name, own in settings.embodiments.items():
+        if not isinstance(own, dict) or own.get("path") is None:
+            raise InputError(f"data.embodiments.{name}.path= is required.")
+        for key in own:
+            if key not in known:
+                hint = suggest(key, known)
+                raise InputError(f"data.embodiments.{name}.{key} is not a setting. {hint}")
+    return {
+        name: replace(settings, embodiments={}, **own) for name, own in settings.embodiments.items()
+    }
+
+
+def load_data(settings: DataSettings) -> Demonstrations:
+    """Return the chosen episodes of every path, with the chosen keys in the order given."""
+    if settings.embodiments:
+        raise InputError("Only `fastwam stats` takes data.embodiments. Set data.path instead.")
+    if not settings.paths:
+        raise InputError("data.path= is required.")
+    sets = [(path, load_episodes(path)) for path in settings.paths]
+    episodes = [
+        _with_keys(episode, settings)
+        for path, loaded in sets
+        for episode in _choose(path, loaded, settings.episodes)
+    ]
+    pooled = Demonstrations(episodes, [loaded.env for _, loaded in sets])
+    action_chunks(pooled[0], 1, make_transforms(settings))  # refuses transforms that do not fit
+    return pooled
+
+
+def make_transforms(settings: DataSettings) -> tuple[Transform, ...]:
+    return build_transforms(settings.transforms or ())
+
+
+def data_stats(
+    settings: DataSettings, episodes: Sequence[Episode], cache_dir: str | Path, strict: bool
+) -> Stats:
+    """Return the statistics of exactly `episodes`, through the cache."""
+    transforms = make_transforms(settings)
+    inputs = {
+        "content": content_digest(episodes),
+        "horizon": settings.horizon,
+        "transforms": [repr(transform) for transform in transforms],
+    }
+    return cached_stats(
+        Path(cache_dir).expanduser(),
+        inputs,
+        lambda: compute_stats(episodes, settings.horizon, transforms),
+        strict,
+    )
+
+
+def read_stats(path: str | Path, episodes: Sequence[Episode], settings: DataSettings) -> Stats:
+    """Return a file's statistics under the data's keys, with a warning if they do not fit it."""
+    transforms = make_transforms(settings)
+    return adopt_stats(load_stats(path), str(path), episodes, settings.horizon, transforms)
+
+
+def _choose(path: Path, episodes: Demonstrations, chosen: int | list[int] | None) -> list[Episode]:
+    if chosen is None:
+        return list(episodes)
+    if (chosen - 1 if isinstance(chosen, int) else max(chosen)) >= len(episodes):
+        raise InputError(f"data.episodes={chosen}, but {path} has {len(episodes)} episodes.")
+    return [episodes[index] for index in (range(chosen) if isinstance(chosen, int) else chosen)]
+
+
+def _with_keys(episode: Episode, settings: DataSettings) -> Episode:
+    def select(arrays: Arrays, keys: list[Any] | None, setting: str) -> Arrays:
+        names = list(arrays) if keys is None else [str(key) for key in keys]
+        for name in names:
+            if name not in arrays:
+                hint = suggest(name, arrays)
+                raise InputError(f"{setting} lists {name}, which {episode.source} lacks. {hint}")
+        return {name: arrays[name] for name in names}
+
+    state = select(episode.state, settings.state_keys, "data.state_keys")
+    final = episode.final_state
+    return replace(
+        episode,
+        action=select(episode.action, settings.action_keys, "data.action_keys"),
+        state=state,
+        final_state=None if final is None else {key: final[key] for key in state},
+    )
