@@ -28,6 +28,8 @@ class Command(NamedTuple):
 COMMANDS = {
     "train": Command("train", "train a policy, or resume a run"),
     "eval": Command("evaluate", "score and film checkpoints"),
+    "collect": Command("collect", "record demonstrations from an expert or a checkpoint"),
+    "stats": Command("stats", "compute the statistics of demonstrations"),
 }
 
 

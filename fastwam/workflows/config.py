@@ -73,13 +73,14 @@ def prepare_overrides(command: str, args: list[str]) -> list[str]:
     our settings for a launcher or a sweeper.
     """
     resuming = any(arg.startswith("resume=") for arg in args)
-    stored = r"(env|wrapper)\..*" if command == "eval" else r"(env|algo|noise)\..*"
+    replaying = command == "eval" or any(arg.startswith("checkpoint=") for arg in args)
+    stored = r"(env|wrapper)\..*" if replaying else r"(env|algo|noise)\..*"
     prepared = []
     for arg in args:
         key, _, value = arg.partition("=")
         if re.fullmatch(_PATH_KEYS, key) and not value.startswith("[") and not _parses(arg):
             arg = f"{key}={quote(value)}"
-        if (resuming or command == "eval") and re.fullmatch(stored, key):
+        if (resuming or replaying) and re.fullmatch(stored, key):
             arg = f"++{arg}"
         prepared.append(arg)
         is_plugin = command == "train" and key in ("hydra/launcher", "hydra/sweeper")

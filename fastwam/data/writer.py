@@ -1,0 +1,81 @@
+"""Writes episodes as HDF5 in robomimic's layout."""
+
+import json
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+
+from fastwam.data.episodes import EnvSettings, Episode
+from fastwam.data.readers.hdf5 import ENV_ATTRIBUTE, FORMAT_VERSION, VERSION_ATTRIBUTE
+from fastwam.errors import InputError
+from fastwam.runs.files import sync
+
+_GYM_TYPE = 2  # in robomimic's EnvType
+
+
+class Recording(NamedTuple):
+    """An episode, the seed that replays it, and its any-step success if the env signals one."""
+
+    episode: Episode
+    seed: int
+    success: bool | None
+
+
+def write_recordings(
+    path: Path, recordings: Iterable[Recording], task: str, env: EnvSettings, overwrite: bool
+) -> None:
+    """Stream `recordings` to `path`, which appears only once they are all written."""
+    require_writable(path, overwrite)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = h5py.File(partial, "x")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error}") from error
+    try:
+        with file:
+            data = file.create_group("data")
+            data.attrs[VERSION_ATTRIBUTE] = FORMAT_VERSION
+            data.attrs[ENV_ATTRIBUTE] = json.dumps(env)
+            arguments = {"env_name": task, "type": _GYM_TYPE, "env_kwargs": env["env"]}
+            data.attrs["env_args"] = json.dumps(arguments)
+            total = 0
+            for index, recording in enumerate(recordings):
+                _write(data.create_group(f"demo_{index}"), recording)
+                total += recording.episode.length
+            data.attrs["total"] = total
+        sync(partial)
+        require_writable(path, overwrite)  # another job may have finished meanwhile
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def require_writable(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file, such as {path / 'demos.hdf5'}.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another name, or pass overwrite=true.")
+
+
+def _write(demo: h5py.Group, recording: Recording) -> None:
+    episode = recording.episode
+    demo.attrs.update(num_samples=episode.length, seed=recording.seed)
+    demo.attrs["terminated"] = episode.terminated  # `dones` cannot tell this from a time limit
+    if recording.success is not None:
+        demo.attrs["success"] = recording.success
+    demo["actions"] = episode.action["action"]
+    demo["dones"] = (np.arange(episode.length) == episode.length - 1).astype(np.uint8)
+    if episode.reward is not None:
+        demo["rewards"] = episode.reward
+    for key, rows in episode.state.items():
+        demo[f"obs/{key}"] = rows
+        if episode.final_state is not None:
+            demo[f"next_obs/{key}"] = np.vstack([rows[1:], episode.final_state[key]])
+    for key, frames in episode.frames.items():
+        one_frame = (1, *frames.shape[1:])
+        demo.create_dataset(f"obs/{key}", data=frames, chunks=one_frame, compression="gzip")

@@ -1,0 +1,33 @@
+"""Meta-World's scripted experts, behind SB3's `predict`."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from fastwam.envs.normalize import FLAT_KEY
+
+_OBSERVATION_SIZE = 39
+
+
+class MetaWorldExpert:
+    """Acts on one observation. Its actions are not clipped."""
+
+    def __init__(self, task: str) -> None:
+        from metaworld.policies import ENV_POLICY_MAP
+
+        self._script = ENV_POLICY_MAP[task]()
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = True,
+    ) -> tuple[np.ndarray, Any]:
+        flat = observation[FLAT_KEY] if isinstance(observation, dict) else observation
+        # The newest observation of a stack, and a copy, because the scripts write into it.
+        newest = np.array(flat[-_OBSERVATION_SIZE:], dtype=np.float64)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message=r"Constant\(s\) may be too high")
+            return self._script.get_action(newest), state

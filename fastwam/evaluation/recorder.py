@@ -1,0 +1,109 @@
+"""Plays a policy and keeps all that it saw and did."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from fastwam.data.episodes import Arrays, Episode
+from fastwam.data.writer import Recording
+from fastwam.envs.monitor import Tally
+from fastwam.envs.normalize import FLAT_KEY
+from fastwam.envs.success import SuccessSignal
+from fastwam.envs.types import Env
+from fastwam.errors import FastwamError
+from fastwam.evaluation.policy import Predictor
+from fastwam.runs.seeds import own_randomness, training_episode_seed
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Recorder:
+    """Records episodes on training's seeds, so that evaluation never meets one of them.
+
+    Attributes:
+        takes_dict: Whether the policy takes a dict. If not, it gets the part under `state`.
+        max_steps: Ends an episode that no time limit has ended, with a warning.
+        played: The episodes so far, kept or not.
+        successes: Of those, the ones that succeeded at any step. None without a success signal.
+    """
+
+    env: Env
+    policy: Predictor
+    takes_dict: bool
+    deterministic: bool
+    max_steps: int
+    played: int = 0
+    successes: int | None = None
+
+    def record(self, count: int, seed: int, max_failures: int | None) -> Iterator[Recording]:
+        """Yield `count` episodes. With `max_failures`, drop failures, up to so many in a row."""
+        kept = failures = 0
+        while kept < count:
+            episode_seed = training_episode_seed(seed, self.played)
+            with own_randomness(episode_seed):
+                recording = self._play(episode_seed)
+            self.played += 1
+            if recording.success is not None:
+                self.successes = (self.successes or 0) + recording.success
+            if recording.success is False and max_failures is not None:
+                failures += 1
+                if failures >= max_failures:
+                    raise FastwamError(
+                        f"Gave up after {failures} failures in a row: {self.successes} of "
+                        f"{self.played} episodes succeeded, and nothing is written. Allow longer "
+                        "episodes, raise max_failures, or pass keep_failures=true."
+                    )
+            else:
+                kept, failures = kept + 1, 0
+                yield recording
+
+    def _play(self, seed: int) -> Recording:
+        obs, _ = self.env.reset(seed=seed)
+        seen, actions, rewards = [_copy_parts(obs)], [], []
+        tally, signal, memory = Tally(), SuccessSignal(), None
+        for step in range(self.max_steps):
+            shown = obs[FLAT_KEY] if isinstance(obs, dict) and not self.takes_dict else obs
+            start = np.array([step == 0])
+            action, memory = self.policy.predict(shown, memory, start, self.deterministic)
+            if isinstance(space := self.env.action_space, spaces.Box):
+                action = np.clip(action, space.low, space.high).astype(space.dtype)
+            actions.append(np.array(action).ravel())
+            obs, reward, terminated, truncated, info = self.env.step(action[()])
+            seen.append(_copy_parts(obs))
+            rewards.append(float(info.get("env_reward", reward)))
+            tally.add(reward, info, signal)
+            if terminated or truncated:
+                break
+        else:
+            log.warning(
+                "An episode was cut off after %d steps. Give the env a time limit.", step + 1
+            )
+
+        parts = {key: np.stack([parts[key] for parts in seen]) for key in seen[0]}
+        state = {key: rows for key, rows in parts.items() if rows.ndim == 2}
+        episode = Episode(
+            action={"action": np.stack(actions)},
+            state={key: rows[:-1] for key, rows in state.items()},
+            frames={key: frames[:-1] for key, frames in parts.items() if key not in state},
+            reward=np.array(rewards, np.float32),
+            final_state={key: rows[-1] for key, rows in state.items()},
+            terminated=bool(terminated),
+        )
+        if not all(np.isfinite(x).all() for x in (*state.values(), actions, rewards)):
+            raise FastwamError(f"The episode with seed {seed} holds a NaN or an infinity.")
+        return Recording(episode, seed, tally.success_any)
+
+
+def _copy_parts(obs: Any) -> Arrays:
+    """Copy an observation's parts: of an image its newest frame, of anything else a vector."""
+    parts = {}
+    for key, value in obs.items() if isinstance(obs, dict) else [(FLAT_KEY, obs)]:
+        array = np.array(value)
+        is_image = array.ndim == 3 and array.dtype == np.uint8 and array.shape[2] % 3 == 0
+        parts[key] = array[..., -3:] if is_image else array.ravel()
+    return parts

@@ -1,0 +1,139 @@
+"""`fastwam collect`: record a scripted expert or a checkpoint as demonstrations."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from omegaconf import DictConfig
+
+from fastwam.data.episodes import EnvSettings
+from fastwam.data.writer import Recording, require_writable, write_recordings
+from fastwam.envs.experts import MetaWorldExpert
+from fastwam.envs.metaworld import MetaWorldEnv
+from fastwam.envs.spaces import describe
+from fastwam.envs.types import Env
+from fastwam.errors import InputError, require_count
+from fastwam.evaluation.policy import Policy, Predictor
+from fastwam.evaluation.recorder import Recorder
+from fastwam.runs.checkpoint import Checkpoint
+from fastwam.workflows.build_env import STACKS, EnvRecipe
+from fastwam.workflows.checkpoints import read_policy
+from fastwam.workflows.config import Request
+from fastwam.workflows.evaluate import _override_env
+from fastwam.workflows.job import Job
+from fastwam.workflows.settings import ReplaySettings, parse
+from fastwam.workflows.trust import require_trusted
+
+log = logging.getLogger(__name__)
+
+_CAMERA = "camera"
+_GROUPS = ("env", "wrapper", "normalizer")
+_PROGRESS_LINES = 5
+
+
+@dataclass
+class CollectSettings(ReplaySettings):
+    out: str | None
+    overwrite: bool
+    episodes: int
+    frames: bool
+    keep_failures: bool
+    max_failures: int
+    max_steps: int
+    checkpoint: str | None
+    deterministic: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("episodes", "max_failures", "max_steps"):
+            require_count(name, getattr(self, name))
+
+
+def main(cfg: DictConfig) -> None:
+    request = Request.from_hydra(cfg)
+    own = {key: value for key, value in request.config.items() if key not in _GROUPS}
+    settings = parse(CollectSettings, own)
+    torch.set_num_threads(settings.threads)
+
+    with Job.claim("collect", request) as job:
+        out = job.output(settings.out, "demos.hdf5")
+        require_writable(out, settings.overwrite)
+        if settings.checkpoint is None:
+            trained = None
+            recipe = EnvRecipe(request.config["env"], request.config["wrapper"], job.run.path)
+        else:
+            trained, recipe = _load(Path(settings.checkpoint).expanduser(), settings, job)
+        if settings.frames:
+            recipe = _with_camera(recipe)
+
+        with closing(recipe.training_env().env) as env:
+            policy = trained or _expert(env, recipe)
+            takes_dict = trained is not None and isinstance(trained.observation_space, spaces.Dict)
+            stored = _in_use(recipe)
+            job.begin(own | stored)
+            recorder = Recorder(env, policy, takes_dict, settings.deterministic, settings.max_steps)
+            max_failures = None if settings.keep_failures else settings.max_failures
+            recordings = recorder.record(settings.episodes, settings.seed, max_failures)
+            recordings = _with_progress(recordings, settings.episodes)
+            write_recordings(out, recordings, recipe.name, stored, settings.overwrite)
+
+        result: dict[str, Any] = {"kept": settings.episodes, "played": recorder.played}
+        if recorder.successes is None:
+            log.info("%s has no success signal, so every episode is kept.", recipe.name)
+        else:
+            rate = result["success_any"] = recorder.successes / recorder.played
+            counts = f"{recorder.successes} of {recorder.played} episodes"
+            log.info("Success rate on %s, any step: %.0f%% (%s)", recipe.name, 100 * rate, counts)
+        job.run.write_result("finished", task=recipe.name, out=str(out), **result)
+        log.info("Wrote %d episodes to %s", settings.episodes, out)
+
+
+def _load(path: Path, settings: CollectSettings, job: Job) -> tuple[Policy, EnvRecipe]:
+    """Return a checkpoint's policy, and its env under the command line's overrides."""
+    checkpoint, search_path = Checkpoint.open(path), job.request.search_path
+    stored = checkpoint.read("config.yaml")
+    if not settings.trust:
+        require_trusted([stored["env"], stored["wrapper"]], checkpoint.path, search_path)
+    policy = read_policy(checkpoint, settings.device, settings.trust, search_path)
+    config = _override_env(stored, job.request)
+    recipe = EnvRecipe(config["env"], config["wrapper"], job.run.path)
+    with closing(recipe.without_filming().training_env()) as env:
+        trained, given = (
+            f"{describe(side.observation_space)} to {describe(side.action_space)}"
+            for side in (policy, env)
+        )
+    if trained != given:
+        raise InputError(f"{path} maps {trained}, but {recipe.name} needs {given}.")
+    return policy, recipe
+
+
+def _expert(env: Env, recipe: EnvRecipe) -> Predictor:
+    if not isinstance(env.unwrapped, MetaWorldEnv):
+        raise InputError(f"{recipe.name} has no scripted expert. Record a checkpoint= instead.")
+    return MetaWorldExpert(recipe.name)
+
+
+def _with_camera(recipe: EnvRecipe) -> EnvRecipe:
+    """Add the camera outermost, where it draws once for each agent step."""
+    stacks = {
+        stack: [*recipe.env[stack], _CAMERA] for stack in STACKS if _CAMERA not in recipe.env[stack]
+    }
+    return replace(recipe, env={**recipe.env, **stacks})
+
+
+def _in_use(recipe: EnvRecipe) -> EnvSettings:
+    names = [name for stack in STACKS for name in recipe.env[stack]]
+    return {"env": dict(recipe.env), "wrapper": {name: recipe.wrapper[name] for name in names}}
+
+
+def _with_progress(recordings: Iterable[Recording], total: int) -> Iterator[Recording]:
+    every = max(total // _PROGRESS_LINES, 10)
+    for count, recording in enumerate(recordings, start=1):
+        yield recording
+        if count % every == 0 and count < total:
+            log.info("%d of %d episodes", count, total)
