@@ -30,6 +30,7 @@ COMMANDS = {
     "eval": Command("evaluate", "score and film checkpoints"),
     "collect": Command("collect", "record demonstrations from an expert or a checkpoint"),
     "stats": Command("stats", "compute the statistics of demonstrations"),
+    "tokenizer": Command("tokenizer", "fit an action tokenizer to demonstrations"),
 }
 
 

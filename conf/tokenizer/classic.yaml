@@ -1,0 +1,6 @@
+defaults:
+  - alpert
+  - _self_
+
+wavelet: db1
+level: 2

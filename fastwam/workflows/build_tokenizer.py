@@ -1,0 +1,81 @@
+"""From the `tokenizer` config to a processor, and from episodes to the chunks that it takes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fastwam.data.chunks import action_chunks, pool
+from fastwam.data.episodes import Arrays, Episode
+from fastwam.data.transforms import Transform
+from fastwam.errors import InputError
+from fastwam.tokenizer import WaveletActionProcessor
+
+
+@dataclass
+class TokenizerSettings:
+    path: str | None
+    wavelet: str
+    level: int | None
+    mode: str | None
+    scale: float
+    vocab_size: int
+    token_cost: float | None
+    overflow: str
+
+
+def make_tokenizer(settings: TokenizerSettings, chunks: np.ndarray) -> WaveletActionProcessor:
+    """Fit a tokenizer to normalised (B, T, D) chunks, or load the one that is to take them."""
+    if settings.path is None:
+        options = {name: value for name, value in asdict(settings).items() if name != "path"}
+        try:
+            return WaveletActionProcessor.fit(chunks, **options)
+        except InputError as error:
+            raise InputError(f"tokenizer: {error}") from error
+    processor = WaveletActionProcessor.from_pretrained(Path(settings.path).expanduser())
+    if (shape := (processor.time_horizon, processor.action_dim)) != chunks.shape[1:]:
+        raise InputError(
+            f"tokenizer.path={settings.path} is for chunks of shape {shape}, "
+            f"but data.horizon and the data's actions give {chunks.shape[1:]}."
+        )
+    return processor
+
+
+def hold_out(episodes: Sequence[Episode], every: int) -> tuple[list[Episode], list[Episode]]:
+    """Return the episodes to fit on, and one in `every` to test on, or else the last.
+
+    A single episode gives up its end instead.
+    """
+    if len(episodes) == 1:
+        (only,) = episodes
+        if only.length < 2:
+            raise InputError(f"{only.source} has a single step, so nothing can be held out.")
+        cut = only.length - math.ceil(only.length / every)
+        return [_part(only, slice(cut))], [_part(only, slice(cut, None))]
+    held = range(min(every, len(episodes)) - 1, len(episodes), every)
+    return [e for i, e in enumerate(episodes) if i not in held], [episodes[i] for i in held]
+
+
+def spaced_chunks(
+    episodes: Sequence[Episode], horizon: int, transforms: Sequence[Transform], most: int
+) -> tuple[Arrays, Arrays]:
+    """Return up to `most` evenly spaced chunks, (B, T, D) by key, and their (B, D) states."""
+    total = sum(episode.length for episode in episodes)
+    chosen = np.zeros(total, dtype=bool)
+    chosen[np.linspace(0, total - 1, min(most, total)).astype(int)] = True
+    masks = np.split(chosen, np.cumsum([episode.length for episode in episodes])[:-1])
+    actions, states = [], []
+    for episode, mask in zip(episodes, masks, strict=True):
+        actions.append(_rows(action_chunks(episode, horizon, transforms), mask))
+        states.append(_rows(episode.state, mask))
+    return pool(actions), pool(states)
+
+
+def _part(episode: Episode, steps: slice) -> Episode:
+    return Episode(_rows(episode.action, steps), _rows(episode.state, steps))
+
+
+def _rows(arrays: Arrays, index: slice | np.ndarray) -> Arrays:
+    return {key: rows[index] for key, rows in arrays.items()}
