@@ -15,7 +15,7 @@ from fastwam.errors import InputError, require_count, require_number, suggest
 from fastwam.runs.files import read_json, write_json
 from fastwam.tokenizer.fitted import ALPERT
 from fastwam.tokenizer.inputs import as_batches, common_size, sample_chunks
-from fastwam.tokenizer.search import cheapest_tokens
+from fastwam.tokenizer.search import TokenSearch
 from fastwam.tokenizer.transforms import Transform, fit_transform, transform_from_json
 from fastwam.tokenizer.vocabulary import MAX_VOCAB_SIZE, Vocabulary, choose_alphabet
 
@@ -103,7 +103,7 @@ class WaveletActionProcessor:
         for batch in as_batches(chunks):
             steps = self._clip(self.transform.forward(batch) * self.scale)
             if self.token_cost:
-                tokens += cheapest_tokens(steps, self.vocabulary, self.token_cost)
+                tokens += TokenSearch(self.vocabulary, self.token_cost, steps.shape[1])(steps)
             else:
                 tokens += self.vocabulary.encode(np.rint(steps))
         return tokens
