@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastwam.errors import InputError
+from fastwam.errors import InputError, require_count
 
 _BATCH = 1024  # bounds the memory that a whole data set's coefficients take
 
@@ -44,6 +44,7 @@ def common_size(name: str, given: int | None, sizes: set[int]) -> int | None:
     """Return `given`, or else the one size that the chunks have, or None if they differ."""
     if given is None:
         return min(sizes) if len(sizes) == 1 else None
+    require_count(name, given)
     if len(sizes) == 1 and given not in sizes:
         raise InputError(f"{name}={given}, but the chunks have {min(sizes)}.")
-    return given
+    return int(given)

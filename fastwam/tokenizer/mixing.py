@@ -39,4 +39,4 @@ def fit_mixing(samples: np.ndarray, limit: float) -> np.ndarray:
             if np.abs(after).max() <= limit and bits(after).sum() < bits(before).sum():
                 components[pair] = after
                 mixing[pair] = rotation @ mixing[pair]
-    return mixing.T
+    return mixing.T.copy()  # laid out like a loaded matrix, so that products agree to the last bit

@@ -79,7 +79,7 @@ class RoundTrip:
         rmse = np.concatenate([measures["rmse"] for measures in self.errors.values()])
 
         figure = Figure(figsize=(12, 7), dpi=110, layout="constrained")
-        top, bottom = figure.subfigures(2)
+        top, bottom = figure.subfigures(2, squeeze=False)[:, 0]
         counts, bars = top.subplots(1, 2, width_ratios=(1, 3))
         self._draw_counts(counts)
         bars.bar(names, rmse)

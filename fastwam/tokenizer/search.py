@@ -37,7 +37,7 @@ class TokenSearch:
         rows = _on_grid(rows)
         in_head = np.logical_or.accumulate(np.abs(rows[:, ::-1]) > 0.5, axis=1)[:, ::-1]
         heads = in_head.sum(axis=1)
-        paths = {}
+        paths: dict[int, list[int]] = {}
         for batch in np.split(np.argsort(heads), range(_BATCH, len(rows), _BATCH)):
             _, best = self._solve(rows[batch] * in_head[batch], heads[batch].max())
             paths.update(zip(batch, map(self._follow, best.T), strict=True))

@@ -26,7 +26,8 @@ class Vocabulary:
     def __init__(self, bpe: Tokenizer, min_token: int) -> None:
         self.bpe = bpe
         self.min_token = min_token
-        texts = map(bpe.id_to_token, range(bpe.get_vocab_size()))
+        ids = bpe.get_vocab()
+        texts = sorted(ids, key=ids.__getitem__)
         self.runs = [np.array([*map(ord, text)]) - _FIRST_SYMBOL + min_token for text in texts]
         self.lengths = np.array([len(run) for run in self.runs])
         self.max_token = min_token + int((self.lengths == 1).sum()) - 1
@@ -80,4 +81,4 @@ def choose_alphabet(low: int, high: int, vocab_size: int) -> range:
 
 
 def _text(integers: np.ndarray, min_token: int) -> str:
-    return (integers - min_token + _FIRST_SYMBOL).astype("<u4").tobytes().decode("utf-32-le")
+    return str((integers - min_token + _FIRST_SYMBOL).astype("<u4").tobytes(), "utf-32-le")
