@@ -20,6 +20,7 @@ from scipy.optimize import brentq
 from tokenizers import Tokenizer, decoders, models, trainers
 
 from fastwam.data import Episode, SingleFieldLinearNormalizer, load_episodes
+from fastwam.errors import InputError
 from fastwam.runs.files import write_json
 from fastwam.runs.provenance import provenance
 from fastwam.tokenizer import WaveletActionProcessor
@@ -141,7 +142,10 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=RESULT)
     args = parser.parse_args()
 
-    loaded = [(Path(source).name, *load_chunks(source, args.horizon)) for source in args.sources]
+    try:
+        loaded = [(Path(path).name, *load_chunks(path, args.horizon)) for path in args.sources]
+    except InputError as error:
+        parser.error(str(error))
     results = []
     for name, fitting, held in loaded:
         result = {"data": name, "dimensions": held.shape[2], "held_out_chunks": len(held)}
