@@ -16,7 +16,8 @@ class MetaWorldExpert:
     def __init__(self, task: str) -> None:
         from metaworld.policies import ENV_POLICY_MAP
 
-        self._script = ENV_POLICY_MAP[task]()
+        scripts: dict[str, Any] = ENV_POLICY_MAP
+        self._script = scripts[task]()
 
     def predict(
         self,

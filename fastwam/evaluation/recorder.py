@@ -94,7 +94,8 @@ class Recorder:
             final_state={key: rows[-1] for key, rows in state.items()},
             terminated=bool(terminated),
         )
-        if not all(np.isfinite(x).all() for x in (*state.values(), actions, rewards)):
+        numbers = [*state.values(), episode.action["action"], np.array(rewards)]
+        if not all(np.isfinite(values).all() for values in numbers):
             raise FastwamError(f"The episode with seed {seed} holds a NaN or an infinity.")
         return Recording(episode, seed, tally.success_any)
 

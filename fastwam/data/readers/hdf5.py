@@ -78,16 +78,16 @@ def _robomimic_episode(path: Path, where: str, demo: h5py.Group) -> Episode:
     )
 
 
-def _minari_episode(path: Path, where: str, episode: h5py.Group) -> Episode:
-    action, length = _actions(where, episode, episode.attrs.get("total_steps"))
-    observed = _datasets(episode["observations"], "state")
+def _minari_episode(path: Path, where: str, demo: h5py.Group) -> Episode:
+    action, length = _actions(where, demo, demo.attrs.get("total_steps"))
+    observed = _datasets(demo["observations"], "state")
     visited = _vectors(where, observed, length + 1)
-    terminations = _series(where, episode, "terminations", length)
+    terminations = _series(where, demo, "terminations", length)
     return Episode(
         action=action,
         state={key: rows[:-1] for key, rows in visited.items()},
-        frames=_cameras(path, where, episode, observed, length, stored=length + 1),
-        reward=_series(where, episode, "rewards", length),
+        frames=_cameras(path, where, demo, observed, length, stored=length + 1),
+        reward=_series(where, demo, "rewards", length),
         final_state={key: rows[-1] for key, rows in visited.items()},
         terminated=bool(terminations is not None and terminations[-1]),
         source=where,

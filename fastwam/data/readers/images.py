@@ -27,7 +27,7 @@ def decode_video(path: Path, episode: int, length: int, clip: Clip | None) -> np
         # Both cuts fall between frames, so that a rounded timestamp cannot move them by one.
         start = max(clip.start - 0.25 / clip.fps, 0.0)
         seek = ["-ss", f"{start:.6f}", "-t", f"{clip.end - clip.start - 0.5 / clip.fps:.6f}"]
-    as_stored = ["-vsync", "passthrough"]  # ffmpeg otherwise repeats frames to fill gaps in time
+    as_stored = ["-fps_mode", "passthrough"]  # or ffmpeg repeats frames to fill gaps in time
     stream = imageio_ffmpeg.read_frames(str(path), input_params=seek, output_params=as_stored)
     with reading(path, episode) as where, closing(stream):
         width, height = next(stream)["size"]
