@@ -1,0 +1,1 @@
+"""Tables, intervals and figures over finished runs."""
