@@ -28,6 +28,7 @@ class Command(NamedTuple):
 COMMANDS = {
     "train": Command("train", "train a policy, or resume a run"),
     "eval": Command("evaluate", "score and film checkpoints"),
+    "report": Command("report", "compare runs and sweeps in tables, figures and a page"),
 }
 
 

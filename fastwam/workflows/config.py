@@ -1,5 +1,6 @@
 """From a command line to a plain, resolved config."""
 
+import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -24,6 +25,7 @@ Config = dict[str, Any]
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 _PATH_KEYS = r"run_dir|resume|checkpoint|out|hydra\.sweep\.dir|.*\.(path|stats|cache_dir)"
+_FLAGS_WITH_VALUE = r"-(c|p|i|cp|cn|cd)|--(cfg|package|info|config-(path|name|dir))"  # Hydra's
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ def prepare_overrides(command: str, args: list[str]) -> list[str]:
     This quotes paths that its grammar refuses, admits keys that only a stored config has, and adds
     our settings for a launcher or a sweeper.
     """
+    if command == "report":
+        args = _gather_paths("runs", args)
     resuming = any(arg.startswith("resume=") for arg in args)
     stored = r"(env|wrapper)\..*" if command == "eval" else r"(env|algo|noise)\..*"
     prepared = []
@@ -86,6 +90,24 @@ def prepare_overrides(command: str, args: list[str]) -> list[str]:
         if is_plugin and (CONF / f"{key}_settings" / f"{value}.yaml").is_file():
             prepared.append(f"+{key}_settings={value}")
     return prepared
+
+
+def _gather_paths(key: str, args: list[str]) -> list[str]:
+    """Turn bare paths into one list under `key`. A folder is a path even if named like `lr=0.1`."""
+    paths: list[str] = []
+    rest: list[str] = []
+    position = 0
+    for previous, arg in zip(["", *args], args, strict=False):
+        is_folder = os.path.isdir(arg)  # noqa: PTH112  (pathlib raises on a long override)
+        is_hydras = re.match(r"-|[+~]*(hydra/)?[\w.]+=", arg) and not is_folder
+        if is_hydras or re.fullmatch(_FLAGS_WITH_VALUE, previous):
+            rest.append(arg)
+        else:
+            paths.append(quote(re.sub(r"(\\*)\$\{", r"\1\1\\${", arg)))  # not an interpolation
+            position = len(rest)
+    if paths:
+        rest.insert(position, f"{key}=[{','.join(paths)}]")
+    return rest
 
 
 def quote(text: str) -> str:
