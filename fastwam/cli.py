@@ -31,6 +31,7 @@ COMMANDS = {
     "collect": Command("collect", "record demonstrations from an expert or a checkpoint"),
     "stats": Command("stats", "compute the statistics of demonstrations"),
     "tokenizer": Command("tokenizer", "fit an action tokenizer to demonstrations"),
+    "report": Command("report", "compare runs and sweeps in tables, figures and a page"),
 }
 
 

@@ -35,7 +35,7 @@ class Command:
     process: multiprocessing.Process
     streams: Path
 
-    def wait(self, timeout=600):
+    def wait(self, timeout=240):
         self.process.join(timeout)
         if self.process.is_alive():
             self.process.kill()
@@ -62,6 +62,7 @@ class Cli:
         self._mktemp = tmp_path_factory.mktemp
         self.cwd = self._mktemp("cwd")
         self.environ = {"FASTWAM_CACHE": str(self.cwd / ".cache")}
+        self.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
 
     def start(self, *args):
         streams = self._mktemp("streams")

@@ -1,5 +1,6 @@
 """The child's side of `conftest.Cli`."""
 
+import multiprocessing
 import os
 import sys
 
@@ -15,4 +16,8 @@ def run_command(args, cwd, environ, streams, path):
         os.dup2(os.open(streams / name, os.O_WRONLY | os.O_APPEND), descriptor)
     sys.path[:] = [os.path.abspath(entry) for entry in path]  # noqa: PTH100
     sys.argv = ["fastwam", *args]
-    cli.main()
+    try:
+        cli.main()
+    finally:  # joblib stops its idle workers in an exit hook that a forked process skips
+        for child in multiprocessing.active_children():
+            child.terminate()
