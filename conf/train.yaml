@@ -4,6 +4,8 @@ defaults:
   - _self_
   - wrapper_catalogue
   - noise: none
+  - data: demonstrations
+  - tokenizer: alpert
   - normalizer: zscore
   - env: metaworld
   - algo: sac

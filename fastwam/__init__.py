@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fastwam.evaluation.policy import Policy
+    from fastwam.workflows.checkpoints import AnyPolicy
 
 __all__ = ["__version__", "load_policy"]
 __version__ = "0.1.0"
@@ -12,7 +12,7 @@ __version__ = "0.1.0"
 
 def load_policy(
     path: str | os.PathLike[str], *, device: str = "cpu", trust: bool = False
-) -> "Policy":
+) -> "AnyPolicy":
     """Load a checkpoint as a policy from raw observations to actions in the env's units.
 
     Args:

@@ -19,4 +19,5 @@ weight_decay: 0.01
 policy_delay: 2  # critic updates per actor update
 actor_average_rate: 0.01  # of the averaged actor that is evaluated; 1 is no averaging
 warmup_correlation: 0.8  # between successive random actions before learning_starts
+demonstration_share: 0.25  # of each batch, where data.path is set
 precision: float32  # bfloat16, or auto: bfloat16 where the processor has it natively

@@ -19,4 +19,5 @@ weight_decay: 0.0
 policy_delay: 1
 actor_average_rate: 1.0
 warmup_correlation: 0.0
+demonstration_share: 0.25
 precision: auto

@@ -40,6 +40,7 @@ class FastSAC(SAC):
         actor_average_rate: How far each actor update moves the average that acts deterministically.
         warmup_correlation: Between successive random actions before `learning_starts`. Independent
             ones cancel out, and leave a robot near where it started.
+        demonstration_share: Of each batch, once `use_demonstrations` has been called.
         precision: The hidden layers' "float32" or "bfloat16", or "auto" for bfloat16 where native.
     """
 
@@ -67,6 +68,7 @@ class FastSAC(SAC):
         policy_delay: int = 2,
         actor_average_rate: float = 0.01,
         warmup_correlation: float = 0.8,
+        demonstration_share: float = 0.25,
         precision: str = "float32",
         **kwargs: Any,
     ) -> None:
@@ -79,7 +81,9 @@ class FastSAC(SAC):
         self.policy_delay = policy_delay
         self.actor_average_rate = actor_average_rate
         self.warmup_correlation = warmup_correlation
+        self.demonstration_share = demonstration_share
         self.precision = precision
+        self.demonstrations: ReplayBuffer | None = None
         super().__init__(
             policy,  # type: ignore[arg-type]
             env,
@@ -93,18 +97,35 @@ class FastSAC(SAC):
             **kwargs,
         )
 
+    def use_demonstrations(self, buffer: ReplayBuffer) -> None:
+        """Draw `demonstration_share` of each batch from `buffer`."""
+        self.demonstrations = buffer
+        terminal = buffer.dones * (1 - buffer.timeouts)
+        for row in range(buffer.size()):
+            self.policy.head.observe(buffer.rewards[row].item(), bool(terminal[row].item()))
+
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
-        assert self.replay_buffer is not None
         learning_rate = self.lr_schedule(self._current_progress_remaining)
         with torch.inference_mode():
             for _ in range(gradient_steps):
-                batch = self.replay_buffer.sample(batch_size, env=self._vec_normalize_env)
-                self._update(batch, learning_rate)
+                self._update(self._sample(batch_size), learning_rate)
                 self._n_updates += 1
                 if self._n_updates % _LOG_EVERY == 0:
                     for name, value in self.losses.read().items():
                         self.logger.record(f"train/{name}", value)
                     self.logger.record("train/learning_rate", learning_rate)
+
+    def _sample(self, batch_size: int) -> ReplayBufferSamples:
+        assert self.replay_buffer is not None
+        if self.demonstrations is None:
+            return self.replay_buffer.sample(batch_size, self._vec_normalize_env)
+        count = round(self.demonstration_share * batch_size)
+        own = self.replay_buffer.sample(batch_size - count, self._vec_normalize_env)
+        if own.discounts is None:
+            own = own._replace(discounts=torch.full_like(own.dones, self.gamma))
+        shown = self.demonstrations.sample(count, self._vec_normalize_env)
+        columns: Any = zip(own, shown, strict=True)
+        return ReplayBufferSamples(*map(torch.cat, columns))
 
     def _update(self, batch: ReplayBufferSamples, learning_rate: float) -> None:
         obs = batch.observations.flatten(1).float()
@@ -244,11 +265,12 @@ class FastSAC(SAC):
         require_number("weight_decay", self.weight_decay, least=0.0)
         require_number("actor_average_rate", self.actor_average_rate, 1e-9, 1.0)
         require_number("warmup_correlation", self.warmup_correlation, 0.0, 1.0)
+        require_number("demonstration_share", self.demonstration_share, 0.0, 1.0)
         if self.n_atoms > 1 and self.gamma >= 1:
             raise InputError("gamma must be below 1 to bound the values, unless n_atoms is 1.")
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "losses"]
+        return [*super()._excluded_save_params(), "losses", "demonstrations"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         modules = ["policy", "actor_optimizer", "critic_optimizer", "temperature_optimizer"]

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.type_aliases import TrainFreq
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from fastwam.runs.signals import Interrupted, StopRequest
 
@@ -67,7 +66,7 @@ class Saver(BaseCallback):
             raise Interrupted(self._stop.signal)
 
     def _rollout_is_long(self) -> bool:
-        if not isinstance(self.model, OffPolicyAlgorithm):
+        if isinstance(self.model, OnPolicyAlgorithm):
             return True
-        assert isinstance(self.model.train_freq, TrainFreq)
-        return self._evaluates_within(self.model.train_freq.frequency * self.model.n_envs)
+        steps = getattr(self.model, "train_freq", None)
+        return self._evaluates_within((steps.frequency if steps else 1) * self.model.n_envs)

@@ -66,3 +66,8 @@ def _bound_to_json(bound: np.ndarray) -> list[float | str]:
     """List a bound's values, or one if all are equal. JSON has no infinity, so that is text."""
     values = bound.ravel()[:1] if np.unique(bound).size == 1 else bound.ravel()
     return [value if np.isfinite(value) else str(value) for value in values.tolist()]
+
+
+def describe_spaces(holder: Any) -> str:
+    """Describe the spaces of an env or of a policy."""
+    return f"{describe(holder.observation_space)} to {describe(holder.action_space)}"

@@ -8,6 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from fastwam.envs.metrics import RAW
@@ -15,7 +16,7 @@ from fastwam.envs.monitor import EpisodeMonitor
 from fastwam.envs.normalize import ObservationNormalizer
 from fastwam.envs.types import Env
 from fastwam.errors import InputError, require_count, suggest
-from fastwam.evaluation.policy import Policy
+from fastwam.evaluation.policy import Policy, Predictor
 from fastwam.evaluation.rollouts import MAX_EPISODE_STEPS, Player
 from fastwam.evaluation.scores import SCORE_FIELDS, SUCCESS_FIELDS, Evaluation
 from fastwam.runs.seeds import first_evaluation_seed
@@ -159,7 +160,9 @@ class EvalMetricCallback(EvalCallback):
         self.logger.dump(self.num_timesteps)
         return carry_on and not self.solved
 
-    def _policy(self) -> Policy:
+    def _policy(self) -> Predictor:
+        if not isinstance(self.model.policy, BasePolicy):
+            return self.model  # an imitation agent takes raw observations itself
         normalizer = ObservationNormalizer.of(self.model.get_vec_normalize_env())
         return Policy(self.model.policy, normalizer, self._player.envs.observation_space)
 

@@ -86,6 +86,9 @@ def student_interval(values: Sequence[float]) -> tuple[float, float] | None:
 
 def describe_scores(scores: Mapping[str, Any]) -> str:
     """Put scores in one short line."""
+    if "return_mean" not in scores:
+        ours, held = (scores["metrics"][name]["mean"] for name in ("action_error", "repeat_error"))
+        return f"held-out action error {ours:.4g} (repeating the last action: {held:.4g})"
     text = f"return {scores['return_mean']:.1f}"
     if "success_final" in scores:
         return (

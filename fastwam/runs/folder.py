@@ -81,6 +81,10 @@ class RunFolder:
         return self.path / "metrics"
 
     @property
+    def predictions(self) -> Path:
+        return self.path / "predictions.png"
+
+    @property
     def best(self) -> Path:
         return self.path / "checkpoints" / "best"
 

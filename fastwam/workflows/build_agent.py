@@ -18,7 +18,7 @@ from fastwam.agents.schedules import Schedule
 from fastwam.envs.spaces import SpacesOnlyEnv, describe
 from fastwam.errors import InputError, require_count, require_number
 from fastwam.runs.machine import available_memory
-from fastwam.runs.seeds import Stream, derive_seed, own_randomness
+from fastwam.runs.seeds import Stream, derive_seed
 from fastwam.workflows.build_schedules import SCHEDULED_BY_SB3, at_start
 from fastwam.workflows.config import build
 from fastwam.workflows.settings import TrainSettings
@@ -60,14 +60,18 @@ def algorithm_class(algo: Mapping[str, Any]) -> type[BaseAlgorithm]:
     return found
 
 
+def check_numbers(algo: Mapping[str, Any]) -> None:
+    for key, value in at_start("algo", algo).items():
+        if key in _LEAST_COUNTS:
+            require_count(f"algo.{key}", value, _LEAST_COUNTS[key])
+        if key in _GREATEST_NUMBERS:
+            require_number(f"algo.{key}", value, 0.0, _GREATEST_NUMBERS[key])
+
+
 def check_agent(settings: TrainSettings, envs: VecEnv) -> None:
     """Refuse an algorithm that does not suit its settings, the env or the machine."""
-    algorithm, algo = algorithm_class(settings.algo), at_start("algo", settings.algo)
-    for key in _LEAST_COUNTS.keys() & algo.keys():
-        require_count(f"algo.{key}", algo[key], _LEAST_COUNTS[key])
-    for key in _GREATEST_NUMBERS.keys() & algo.keys():
-        require_number(f"algo.{key}", algo[key], 0.0, _GREATEST_NUMBERS[key])
-
+    algorithm, algo = algorithm_class(settings.algo), settings.algo
+    check_numbers(algo)
     off_policy = issubclass(algorithm, OffPolicyAlgorithm)
     discrete = issubclass(algorithm, DQN)
     name, actions = algorithm.__name__, envs.action_space
@@ -108,8 +112,7 @@ def make_agent(
 def make_idle_agent(algo: Mapping[str, Any], env: SpacesOnlyEnv, device: str) -> BaseAlgorithm:
     """Build an agent only for its networks, with next to no buffer."""
     small = {"buffer_size": 1} if issubclass(algorithm_class(algo), OffPolicyAlgorithm) else {}
-    with own_randomness(0):
-        return _construct(at_start("algo", algo), env, device=device, **small)
+    return _construct(at_start("algo", algo), env, device=device, **small)
 
 
 def _construct(algo: Mapping[str, Any], env: Any, **live: Any) -> BaseAlgorithm:

@@ -48,10 +48,10 @@ class EnvRecipe:
         return {key: value for key, value in self.env.items() if key not in STACKS}
 
     def training_env(self) -> EpisodeJournal:
-        return EpisodeJournal(*self._stack("wrappers"))
+        return EpisodeJournal(*self.stack("wrappers"))
 
     def evaluation_env(self) -> Env:
-        return self._stack("eval_wrappers")[0]
+        return self.stack("eval_wrappers")[0]
 
     def training_envs(self, count: int, subprocess: bool) -> VecEnv:
         if not subprocess:
@@ -68,7 +68,7 @@ class EnvRecipe:
         }
         return replace(self, env={**self.env, **stacks})
 
-    def _stack(self, stack: str) -> tuple[Env, dict[str, Env]]:
+    def stack(self, stack: str) -> tuple[Env, dict[str, Env]]:
         env = build("env", self.simulator)
         if not isinstance(env, gym.Env):
             raise InputError(f"env._target_ gave a {type(env).__name__}, not a gymnasium env.")
@@ -83,6 +83,12 @@ class EnvRecipe:
                 if not hasattr(env, key):
                     raise InputError(f"{where}.{key} takes no schedule: it is not an attribute.")
         return (env if isinstance(env, EpisodeMonitor) else EpisodeMonitor(env)), layers
+
+
+def with_camera(env: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an env's config with the camera outermost, where it draws once for each agent step."""
+    lacking = [s for s in STACKS if isinstance(env.get(s), list) and "camera" not in env[s]]
+    return {**env, **{stack: [*env[stack], "camera"] for stack in lacking}}
 
 
 def _whole_counts(settings: dict[str, Any]) -> dict[str, Any]:

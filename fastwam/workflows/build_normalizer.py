@@ -2,22 +2,26 @@
 
 import logging
 from contextlib import closing
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import torch
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from fastwam.data.cache import cached_stats
+from fastwam.data.episodes import Demonstrations
 from fastwam.data.normalizer import LinearNormalizer, needs_stats
 from fastwam.data.stats import Stats, compute_stats
 from fastwam.data.stats_file import load_stats
 from fastwam.envs.normalize import FLAT_KEY, float_fields, normalize_fixed, normalize_running
 from fastwam.envs.probe import probe_episodes
 from fastwam.errors import InputError
+from fastwam.workflows.build_data import data_stats, read_stats
 from fastwam.workflows.build_env import EnvRecipe
-from fastwam.workflows.settings import NormalizerSettings
+from fastwam.workflows.settings import NormalizerSettings, TrainSettings
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +31,10 @@ _PROBE = {"hold": 5, "seed": 0}
 
 
 def find_stats(
-    settings: NormalizerSettings, recipe: EnvRecipe, space: spaces.Space[Any]
+    run: TrainSettings, recipe: EnvRecipe, space: spaces.Space[Any], episodes: Demonstrations | None
 ) -> Stats | None:
-    """Return the statistics that the mode needs, from a file or else from random episodes."""
+    """Return the statistics that the mode needs: from a file, the data, or random episodes."""
+    settings = run.normalizer
     modes = [settings.mode, *settings.exception_mode.values()]
     if settings.mode in (None, _RUNNING) or not any(needs_stats(str(mode)) for mode in modes):
         if settings.stats is not None:
@@ -38,6 +43,11 @@ def find_stats(
                 "Choose normalizer=zscore, minmax or quantile."
             )
         return None
+    if episodes is not None:
+        data = replace(run.data, horizon=1)
+        if settings.stats is not None:
+            return read_stats(settings.stats, episodes, data)
+        return data_stats(data, episodes, settings.cache_dir, settings.strict_cache)
     if settings.stats is not None:
         return load_stats(settings.stats)
     if not float_fields(space):
@@ -73,8 +83,9 @@ def normalize(
         return normalize_running(envs, settings.min_std, reward_gamma)
 
     state = (stats or {}).get("state", {})
-    if list(parts) == [FLAT_KEY] and len(state) == 1:
-        state = {FLAT_KEY: next(iter(state.values()))}  # one array each: their names do not matter
+    if list(parts) == [FLAT_KEY] and state and FLAT_KEY not in state:  # the keys, side by side
+        shared = set.intersection(*map(set, state.values()))
+        state = {FLAT_KEY: {n: torch.cat([s[n] for s in state.values()], -1) for n in shared}}
     normalizer = LinearNormalizer(
         shape_meta={"state": [{"key": k, "shape": spaces.flatdim(v)} for k, v in parts.items()]},
         use_stepwise_action_norm=False,

@@ -28,7 +28,7 @@ def make_schedules(config: Config) -> dict[str, Schedule]:
             node: Any = config
             for part in setting.split("."):
                 node = node[part]
-            _check_schedulable(setting, config["env"]["wrappers"])
+            _check_schedulable(setting, (config["env"] or {}).get("wrappers", []))
             schedules[setting] = build(setting, node)
     return schedules
 

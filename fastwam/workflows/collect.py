@@ -15,23 +15,18 @@ from fastwam.data.episodes import EnvSettings
 from fastwam.data.writer import Recording, require_writable, write_recordings
 from fastwam.envs.experts import MetaWorldExpert
 from fastwam.envs.metaworld import MetaWorldEnv
-from fastwam.envs.spaces import describe
 from fastwam.envs.types import Env
 from fastwam.errors import InputError, require_count
-from fastwam.evaluation.policy import Policy, Predictor
+from fastwam.evaluation.policy import Predictor
 from fastwam.evaluation.recorder import Recorder
-from fastwam.runs.checkpoint import Checkpoint
-from fastwam.workflows.build_env import STACKS, EnvRecipe
-from fastwam.workflows.checkpoints import read_policy
+from fastwam.workflows.build_env import STACKS, EnvRecipe, with_camera
 from fastwam.workflows.config import Request
-from fastwam.workflows.evaluate import _override_env
 from fastwam.workflows.job import Job
+from fastwam.workflows.replay import Replay
 from fastwam.workflows.settings import ReplaySettings, parse
-from fastwam.workflows.trust import require_trusted
 
 log = logging.getLogger(__name__)
 
-_CAMERA = "camera"
 _GROUPS = ("env", "wrapper", "normalizer")
 _PROGRESS_LINES = 5
 
@@ -64,12 +59,18 @@ def main(cfg: DictConfig) -> None:
         out = job.output(settings.out, "demos.hdf5")
         require_writable(out, settings.overwrite)
         if settings.checkpoint is None:
+            if request.config["env"] is None:
+                raise InputError("env=none has nothing to record.")
             trained = None
             recipe = EnvRecipe(request.config["env"], request.config["wrapper"], job.run.path)
         else:
-            trained, recipe = _load(Path(settings.checkpoint).expanduser(), settings, job)
+            path = Path(settings.checkpoint).expanduser()
+            replay = Replay.load(path, request, settings, job.run, "wrappers")
+            if replay.recipe is None:
+                raise InputError(f"{path} was trained without a simulator. Choose an env=.")
+            trained, recipe = replay.policy, replay.recipe
         if settings.frames:
-            recipe = _with_camera(recipe)
+            recipe = replace(recipe, env=with_camera(recipe.env))
 
         with closing(recipe.training_env().env) as env:
             policy = trained or _expert(env, recipe)
@@ -93,37 +94,10 @@ def main(cfg: DictConfig) -> None:
         log.info("Wrote %d episodes to %s", settings.episodes, out)
 
 
-def _load(path: Path, settings: CollectSettings, job: Job) -> tuple[Policy, EnvRecipe]:
-    """Return a checkpoint's policy, and its env under the command line's overrides."""
-    checkpoint, search_path = Checkpoint.open(path), job.request.search_path
-    stored = checkpoint.read("config.yaml")
-    if not settings.trust:
-        require_trusted([stored["env"], stored["wrapper"]], checkpoint.path, search_path)
-    policy = read_policy(checkpoint, settings.device, settings.trust, search_path)
-    config = _override_env(stored, job.request)
-    recipe = EnvRecipe(config["env"], config["wrapper"], job.run.path)
-    with closing(recipe.without_filming().training_env()) as env:
-        trained, given = (
-            f"{describe(side.observation_space)} to {describe(side.action_space)}"
-            for side in (policy, env)
-        )
-    if trained != given:
-        raise InputError(f"{path} maps {trained}, but {recipe.name} needs {given}.")
-    return policy, recipe
-
-
 def _expert(env: Env, recipe: EnvRecipe) -> Predictor:
     if not isinstance(env.unwrapped, MetaWorldEnv):
         raise InputError(f"{recipe.name} has no scripted expert. Record a checkpoint= instead.")
     return MetaWorldExpert(recipe.name)
-
-
-def _with_camera(recipe: EnvRecipe) -> EnvRecipe:
-    """Add the camera outermost, where it draws once for each agent step."""
-    stacks = {
-        stack: [*recipe.env[stack], _CAMERA] for stack in STACKS if _CAMERA not in recipe.env[stack]
-    }
-    return replace(recipe, env={**recipe.env, **stacks})
 
 
 def _in_use(recipe: EnvRecipe) -> EnvSettings:

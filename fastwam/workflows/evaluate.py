@@ -3,8 +3,6 @@
 import logging
 import os
 from contextlib import closing
-from copy import deepcopy
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,29 +11,26 @@ import torch
 from omegaconf import DictConfig
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from fastwam.envs.rendering import open_camera
-from fastwam.envs.spaces import describe
-from fastwam.errors import InputError, suggest
+from fastwam.errors import InputError
 from fastwam.evaluation.callback import declared_aggregations
-from fastwam.evaluation.policy import Policy
 from fastwam.evaluation.rollouts import Player
-from fastwam.evaluation.scores import SUCCESS_FIELDS, Evaluation
-from fastwam.runs.checkpoint import Checkpoint
+from fastwam.evaluation.scores import SUCCESS_FIELDS, Evaluation, describe_scores
+from fastwam.imitation.held_out import HeldOut
+from fastwam.imitation.policy import ChunkPolicy
 from fastwam.runs.files import to_yaml, write_json, write_text
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.log import RunLog
 from fastwam.runs.provenance import provenance
 from fastwam.runs.seeds import first_evaluation_seed
-from fastwam.workflows.build_env import EnvRecipe
-from fastwam.workflows.checkpoints import read_policy
-from fastwam.workflows.config import Config, Request, flatten, is_under, transplant
+from fastwam.workflows.build_data import DataSettings, load_data
+from fastwam.workflows.build_imitator import split_episodes
+from fastwam.workflows.config import Request
 from fastwam.workflows.filming import film
+from fastwam.workflows.replay import ENV_GROUPS, Replay
 from fastwam.workflows.settings import EvalSettings, parse
-from fastwam.workflows.trust import require_trusted
 
 log = logging.getLogger(__name__)
 
-_ENV_GROUPS = ("env", "wrapper")
 _LABELS = {
     "success_final": "Success, final step",
     "success_any": "Success, any step",
@@ -43,19 +38,11 @@ _LABELS = {
 }
 
 
-@dataclass(frozen=True)
-class _Candidate:
-    checkpoint: Checkpoint
-    stored: Config
-    policy: Policy
-    recipe: EnvRecipe
-
-
 def main(cfg: DictConfig) -> None:
     request = Request.from_hydra(cfg)
     if "normalizer" in request.typed:
         raise InputError("normalizer cannot be chosen: a checkpoint brings its own.")
-    own = {k: v for k, v in request.config.items() if k not in (*_ENV_GROUPS, "normalizer")}
+    own = {k: v for k, v in request.config.items() if k not in (*ENV_GROUPS, "normalizer")}
     settings = parse(EvalSettings, own)
     torch.set_num_threads(settings.threads)
     listed = settings.checkpoint if isinstance(settings.checkpoint, list) else [settings.checkpoint]
@@ -67,16 +54,19 @@ def main(cfg: DictConfig) -> None:
 
     with RunLog() as run_log, RunFolder.claim(folder, "eval") as run:
         run.require_unused()
-        candidates = [_load(path, request, settings, run) for path in paths]
+        candidates = [Replay.load(path, request, settings, run, "eval_wrappers") for path in paths]
+        if len(paths) > 1 and any(candidate.recipe is None for candidate in candidates):
+            raise InputError("Checkpoints without a simulator are evaluated one at a time.")
         write_text(run.config, to_yaml(request.config))
         write_json(run.provenance, provenance(request.command))
         run_log.open(run.path / "eval.log", f"Evaluation, {datetime.now():%Y-%m-%d %H:%M:%S}")
 
-        results = [_score(candidate, settings) for candidate in candidates]
+        results = [_score(candidate, settings, run) for candidate in candidates]
         run.write_result("finished", **results[0] if len(results) == 1 else {"results": results})
         players = {
             name: (candidate.policy, candidate.recipe)
             for name, candidate in zip(_short_names(paths), candidates, strict=True)
+            if candidate.recipe is not None
         }
         max_steps = max(candidate.stored["eval"]["max_steps"] for candidate in candidates)
         for video in film(players, settings, run, settings.deterministic, max_steps):
@@ -84,49 +74,19 @@ def main(cfg: DictConfig) -> None:
         log.info("Result  %s", run.result)
 
 
-def _load(path: Path, request: Request, settings: EvalSettings, run: RunFolder) -> _Candidate:
-    checkpoint = Checkpoint.open(path)
-    stored = checkpoint.read("config.yaml")
-    if not settings.trust:
-        in_use = [stored["wrapper"]] if "env" in request.typed else [stored[g] for g in _ENV_GROUPS]
-        require_trusted(in_use, checkpoint.path, request.search_path)
-    policy = read_policy(checkpoint, settings.device, settings.trust, request.search_path)
-    config = _override_env(stored, request)
-    recipe = EnvRecipe(config["env"], config["wrapper"], run.path)
-    with closing(recipe.evaluation_env()) as env:
-        for space in ("observation_space", "action_space"):
-            trained, given = describe(getattr(policy, space)), describe(getattr(env, space))
-            if trained != given:
-                raise InputError(
-                    f"{path} has the {space} {trained}, but {recipe.name} has {given}."
-                )
-        if settings.video.episodes:
-            open_camera(env, settings.video.resolution, settings.video.camera).close()
-    return _Candidate(checkpoint, stored, policy, recipe)
+def _score_held_out(candidate: Replay, run: RunFolder) -> dict[str, Any]:
+    assert isinstance(candidate.policy, ChunkPolicy)
+    _, episodes = split_episodes(load_data(parse(DataSettings, candidate.stored["data"])))
+    held_out, checkpoint = HeldOut(episodes), candidate.checkpoint
+    scores = {"metrics": held_out.errors(candidate.policy)}
+    held_out.plot(candidate.policy, run.predictions)
+    log.info("%s: %s\nPlot    %s", checkpoint.path, describe_scores(scores), run.predictions)
+    return {"checkpoint": str(checkpoint.path), "step": checkpoint.manifest["step"], **scores}
 
 
-def _override_env(stored: Config, request: Request) -> Config:
-    """Apply the command line's env and wrapper overrides to a checkpoint's config."""
-    config = deepcopy(stored)
-    if "env" in request.typed:
-        config["env"] = dict(request.config["env"])
-        for name in {"task", "id"} & stored["env"].keys() & config["env"].keys():
-            config["env"][name] = stored["env"][name]  # another protocol, on the same task
-        for key, _ in flatten(request.config.get("wrapper", {}), "wrapper."):
-            transplant(request.config, config, key)
-    known = [key for key, _ in flatten(config)]
-    for key in request.typed:
-        if is_under(key, _ENV_GROUPS) and key not in _ENV_GROUPS:
-            if not any(is_under(k, [key]) for k in known) and not key.startswith("env.kwargs"):
-                hint = suggest(key, [k for k in known if k.startswith(key.partition(".")[0])])
-                raise InputError(f"{key} is not a setting of this checkpoint. {hint}")
-            transplant(request.config, config, key)
-    if "env.wrappers" in request.typed and "env.eval_wrappers" not in request.typed:
-        config["env"]["eval_wrappers"] = config["env"]["wrappers"]
-    return config
-
-
-def _score(candidate: _Candidate, settings: EvalSettings) -> dict[str, Any]:
+def _score(candidate: Replay, settings: EvalSettings, run: RunFolder) -> dict[str, Any]:
+    if candidate.recipe is None:
+        return _score_held_out(candidate, run)
     with closing(DummyVecEnv([candidate.recipe.evaluation_env])) as envs:
         player = Player(envs, settings.deterministic, candidate.stored["eval"]["max_steps"])
         first_seed = first_evaluation_seed(settings.seed)

@@ -24,7 +24,7 @@ def film(
 ) -> list[Path]:
     """Film the first evaluation episodes of one policy, or of several side by side."""
     video = settings.video
-    if not video.episodes:
+    if not video.episodes or not players:
         return []
     filming = Filming(
         folder=run.videos,

@@ -9,6 +9,8 @@ from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 
 from fastwam.errors import InputError, require_count, require_number, suggest
 from fastwam.evaluation.scores import SCORE_FIELDS
+from fastwam.workflows.build_data import DataSettings
+from fastwam.workflows.build_tokenizer import TokenizerSettings
 from fastwam.workflows.config import Config, explain
 
 T = TypeVar("T")
@@ -102,6 +104,7 @@ class NormalizerSettings:
     stats: str | None
     min_std: float
     exception_mode: dict[str, str]
+    stepwise: bool
     rewards: bool
     probe_steps: int
     cache_dir: str
@@ -122,7 +125,9 @@ class TrainSettings(ReplaySettings):
     eval: EvaluationSettings
     checkpoint: CheckpointSettings
     normalizer: NormalizerSettings
-    env: dict[str, Any]
+    data: DataSettings
+    tokenizer: TokenizerSettings
+    env: dict[str, Any] | None
     wrapper: dict[str, Any]
     algo: dict[str, Any]
     noise: dict[str, Any]

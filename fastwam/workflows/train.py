@@ -20,10 +20,13 @@ from fastwam.runs.folder import RunFolder
 from fastwam.runs.log import RunLog
 from fastwam.runs.provenance import provenance
 from fastwam.runs.signals import Interrupted
-from fastwam.workflows.build_env import EnvRecipe
+from fastwam.workflows.build_env import EnvRecipe, with_camera
+from fastwam.workflows.build_imitator import is_imitation
 from fastwam.workflows.checkpoints import read_policy
 from fastwam.workflows.config import Request, flatten
 from fastwam.workflows.filming import film
+from fastwam.workflows.imitation import ImitationTraining
+from fastwam.workflows.reinforcement import ReinforcementTraining
 from fastwam.workflows.resume import Plan, plan_run
 from fastwam.workflows.settings import TrainSettings, parse
 from fastwam.workflows.sweep import run_job
@@ -35,6 +38,8 @@ log = logging.getLogger(__name__)
 def main(cfg: DictConfig) -> float | None:
     """Return the last evaluation's `objective`, or None if evaluation is off."""
     request = Request.from_hydra(cfg)
+    if request.config["algo"].get("frames") and request.config["env"] is not None:
+        request.config["env"] = with_camera(request.config["env"])
     return train(request) if request.sweep_dir is None else run_job(train, request)
 
 
@@ -45,7 +50,7 @@ def train(request: Request) -> float | None:
 
     with ExitStack() as cleanup:
         run_log = cleanup.enter_context(RunLog())
-        task = EnvRecipe(settings.env, settings.wrapper, Path()).name
+        task = _task_name(settings)
         run = cleanup.enter_context(RunFolder.claim(plan.folder, task))
         plan = plan_run(request)  # again, now that no other process can be changing the folder
         if plan.continues and not plan.changes and run.read_result().get("status") == "finished":
@@ -53,7 +58,8 @@ def train(request: Request) -> float | None:
             return run.read_result().get(settings.objective)
 
         last = _open_last(run, settings.steps, "steps" in plan.changes)
-        training = Training(plan.config, settings, run, last, cleanup)
+        kind = ImitationTraining if is_imitation(settings.algo) else ReinforcementTraining
+        training = kind(plan.config, settings, run, last, cleanup)
         _open_run(training, plan, request, run_log)
         board = cleanup.enter_context(closing(Board(run.tensorboard)))
         if last is None:
@@ -66,6 +72,12 @@ def train(request: Request) -> float | None:
         log.info("%s", _summary(training, checkpoint, videos))
         objective: float | None = training.latest.get(settings.objective)
         return objective
+
+
+def _task_name(settings: TrainSettings) -> str:
+    if settings.env is None:
+        return "+".join(path.stem for path in settings.data.paths[:2])
+    return EnvRecipe(settings.env, settings.wrapper, Path()).name
 
 
 def _open_last(run: RunFolder, steps: int, steps_changed: bool) -> Checkpoint | None:
@@ -83,7 +95,7 @@ def _open_run(training: Training, plan: Plan, request: Request, run_log: RunLog)
     config = to_yaml(plan.config)
     run.result.unlink(missing_ok=True)
     write_text(run.config, config)
-    header = f"{algorithm} on {training.recipe.name}, {datetime.now():%Y-%m-%d %H:%M:%S}"
+    header = f"{algorithm} on {_task_name(training.settings)}, {datetime.now():%Y-%m-%d %H:%M:%S}"
     run_log.open(run.log, f"{header}, in {run.path}\n{config}")
 
     record = provenance(request.command)
@@ -130,7 +142,7 @@ def _learn(training: Training, board: Board, in_sweep: bool) -> None:
 
 def _film(training: Training, checkpoint: Checkpoint, board: Board) -> list[Path]:
     settings = training.settings
-    if not settings.video.episodes:
+    if not settings.video.episodes or training.recipe is None:
         return []
     policy = read_policy(checkpoint, settings.device, trust=True)
     videos = film(
@@ -148,19 +160,24 @@ def _film(training: Training, checkpoint: Checkpoint, board: Board) -> list[Path
 def _summary(training: Training, checkpoint: Checkpoint, videos: list[Path]) -> str:
     run, progress = training.run, training.run.read_result()
     ending = "Solved" if training.evaluator.solved else "Finished"
+    simulated = f" ({progress['sim_steps']:,} simulated)" if progress["sim_steps"] else ""
+    seconds = progress["train_seconds"]
     lines = [
-        f"\n{ending} after {progress['steps']:,} steps ({progress['sim_steps']:,} simulated) "
-        f"and {progress['train_seconds']:.0f} s of training."
+        f"\n{ending} after {progress['steps']:,} steps{simulated} and {seconds:.0f} s of training."
     ]
     if scores := checkpoint.manifest.get("scores"):
-        episodes, step = training.settings.eval.episodes, checkpoint.manifest["step"]
         lines.append(
-            f"  Best score  {describe_scores(scores)}, on {episodes} episodes at step {step:,}"
+            f"  Best score  {describe_scores(scores)}, at step {checkpoint.manifest['step']:,}"
         )
     lines.append(f"  Checkpoint  {checkpoint.path}")
     lines += [f"  Video       {path}" for path in videos]
     lines.append(f"  Curves      tensorboard --logdir {shlex.quote(str(run.tensorboard))}")
-    lines.append(f"Score it on fresh episodes:\n  {_command('eval', f'checkpoint={run.path}')}")
+    if run.predictions.exists():
+        lines.append(f"  Plot        {run.predictions}")
+    if training.recipe is None:
+        lines.append(f"Call it from Python:\n  fastwam.load_policy({str(run.path)!r})")
+    else:
+        lines.append(f"Score it on fresh episodes:\n  {_command('eval', f'checkpoint={run.path}')}")
     return "\n".join(lines)
 
 

@@ -75,7 +75,7 @@ def test_every_option_builds(option, tmp_path, monkeypatch):
         ("env=gym algo.learning_rate=-1", "algo.learning_rate must be 0 or more"),
         ("env=gym algo.buffer_size=100_000_000_000", "needs 4,000.0 GB"),
         ("env=gym env.wrappers=[frame_stack] wrapper.frame_stack.k=0", "wrapper.frame_stack: k"),
-        ("env=gym env.eval_wrappers=[frame_stack]", "Box(3,) under env.wrappers, but Box(9,)"),
+        ("env=gym env.eval_wrappers=[frame_stack]", "but env.eval_wrappers gives Box(9,)"),
         ("video.camera=side", "no camera side"),
         ("device=cuda:99", "device=cuda:99 is not available"),
         ("env=gym schedule@noise.std=linear", "noise.std has no number to schedule"),

@@ -102,7 +102,7 @@ def test_env_overrides_apply_to_the_stored_config(trained, tmp_path, override, t
         ("checkpoint=nowhere", "nowhere does not exist"),
         ("checkpoint=plain/tensorboard", "neither a checkpoint nor a run"),
         ("checkpoint=plain env.tsak=push-v3", "Did you mean env.task?"),
-        ("checkpoint=plain env=gym", "Box(39,), but Pendulum-v1 has Box(3,)"),
+        ("checkpoint=plain env=gym", "Box(39,) to Box(4,), but Pendulum-v1 needs Box(3,)"),
         ("checkpoint=plain run_dir=stacked", "stacked is not empty"),
     ],
 )

@@ -1,0 +1,26 @@
+# @package _global_
+# Behaviour cloning: predict data.horizon actions, and execute the first few.
+defaults:
+  - override /normalizer: quantile
+
+steps: 4_000  # gradient steps
+eval:
+  stop_at: null
+data:
+  horizon: 8
+normalizer:
+  min_std: 0.01
+
+algo:
+  _target_: fastwam.imitation.BehaviourCloning
+  execute: 4  # actions of each chunk
+  frames: false  # true sees every camera of the data, and a list those cameras
+  image_size: 84  # frames are resized to this square
+  state_dims: null  # see only so many state values, from the first; null is all
+  net_arch: [256, 256]
+  transformer: null  # [layers, width] generates the chunk as wavelet tokens
+  batch_size: 128
+  learning_rate: 2.0e-3
+  final_rate_share: 0.02  # the rate falls linearly to this share of itself
+  weight_decay: 0.01
+  state_noise: 0.02  # added to the normalised state, so that small drifts are familiar

@@ -1,0 +1,44 @@
+"""The network of a chunk policy: an encoder for each camera, an MLP, and a head."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from fastwam.imitation.codec import Layout
+from fastwam.imitation.heads import RegressionHead, TokenHead
+from fastwam.nn.encoders import KeypointEncoder
+from fastwam.tokenizer import WaveletActionProcessor
+
+
+class ChunkNetwork(nn.Module):
+    """With a `tokenizer`, the head is a transformer of (layers, width) `transformer`."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        net_arch: Sequence[int],
+        tokenizer: WaveletActionProcessor | None,
+        transformer: Sequence[int] | None,
+    ) -> None:
+        super().__init__()
+        encoders = [KeypointEncoder() for _ in layout.cameras]
+        self.encoders = nn.ModuleList(encoders)
+        sizes = [layout.state_dims + sum(encoder.size for encoder in encoders), *net_arch]
+        self.trunk = nn.Sequential()
+        for fan_in, fan_out in pairwise(sizes):
+            self.trunk.extend([nn.Linear(fan_in, fan_out), nn.LayerNorm(fan_out), nn.ReLU()])
+        self.head = (
+            RegressionHead(sizes[-1], layout.horizon, sum(layout.transformed.values()))
+            if tokenizer is None or transformer is None
+            else TokenHead(sizes[-1], tokenizer, *transformer)
+        )
+
+    def forward(self, state: Tensor, frames: Tensor) -> Tensor:
+        """Map (B, S) and (B, cameras, H, W, 3) to the head's features."""
+        device = self.head.linear.weight.device
+        views = zip(self.encoders, frames.to(device).unbind(1), strict=True)
+        inputs = [state.to(device), *(encoder(view) for encoder, view in views)]
+        features: Tensor = self.trunk(torch.cat(inputs, -1))
+        return features

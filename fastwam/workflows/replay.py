@@ -1,0 +1,75 @@
+"""Loads a checkpoint together with the env to play it on."""
+
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+
+from fastwam.envs.rendering import open_camera
+from fastwam.envs.spaces import describe_spaces
+from fastwam.errors import InputError, suggest
+from fastwam.runs.checkpoint import Checkpoint
+from fastwam.runs.folder import RunFolder
+from fastwam.workflows.build_env import EnvRecipe
+from fastwam.workflows.checkpoints import AnyPolicy, read_policy
+from fastwam.workflows.config import Config, Request, flatten, is_under, transplant
+from fastwam.workflows.settings import ReplaySettings
+from fastwam.workflows.trust import require_trusted
+
+ENV_GROUPS = ("env", "wrapper")
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A policy, and its stored env under the command line's overrides, if it has one."""
+
+    checkpoint: Checkpoint
+    stored: Config
+    policy: AnyPolicy
+    recipe: EnvRecipe | None
+
+    @classmethod
+    def load(
+        cls, path: Path, request: Request, settings: ReplaySettings, run: RunFolder, stack: str
+    ) -> "Replay":
+        """Refuse a policy that does not fit the env under the wrappers of `stack`."""
+        checkpoint = Checkpoint.open(path)
+        stored = checkpoint.read("config.yaml")
+        if not settings.trust:
+            in_use = [stored[g] for g in ENV_GROUPS if g == "wrapper" or g not in request.typed]
+            require_trusted(in_use, checkpoint.path, request.search_path)
+        policy = read_policy(checkpoint, settings.device, settings.trust, request.search_path)
+        config = _override_env(stored, request)
+        if config["env"] is None:
+            return cls(checkpoint, stored, policy, None)
+
+        recipe = EnvRecipe(config["env"], config["wrapper"], run.path)
+        with closing(recipe.stack(stack)[0]) as env:
+            if (trained := describe_spaces(policy)) != (given := describe_spaces(env)):
+                raise InputError(f"{path} maps {trained}, but {recipe.name} needs {given}.")
+            if settings.video.episodes:
+                open_camera(env, settings.video.resolution, settings.video.camera).close()
+        return cls(checkpoint, stored, policy, recipe)
+
+
+def _override_env(stored: Config, request: Request) -> Config:
+    """Apply the command line's env and wrapper overrides to a checkpoint's config."""
+    config = deepcopy(stored)
+    if "env" in request.typed and request.config["env"] is None:
+        raise InputError("env=none has nothing to replay on.")
+    if "env" in request.typed:
+        config["env"] = dict(request.config["env"])
+        for name in {"task", "id"} & (stored["env"] or {}).keys() & config["env"].keys():
+            config["env"][name] = stored["env"][name]  # another protocol, on the same task
+        for key, _ in flatten(request.config.get("wrapper", {}), "wrapper."):
+            transplant(request.config, config, key)
+    known = [key for key, _ in flatten(config)]
+    for key in request.typed:
+        if is_under(key, ENV_GROUPS) and key not in ENV_GROUPS:
+            if not any(is_under(k, [key]) for k in known) and not key.startswith("env.kwargs"):
+                hint = suggest(key, [k for k in known if k.startswith(key.partition(".")[0])])
+                raise InputError(f"{key} is not a setting of this checkpoint. {hint}")
+            transplant(request.config, config, key)
+    if "env.wrappers" in request.typed and "env.eval_wrappers" not in request.typed:
+        config["env"]["eval_wrappers"] = config["env"]["wrappers"]
+    return config
