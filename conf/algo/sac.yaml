@@ -17,6 +17,7 @@ n_atoms: 51  # 1 gives scalar critics
 critic_reduction: mean  # or min
 weight_decay: 0.01
 policy_delay: 2  # critic updates per actor update
+update_burst: 16  # updates made at a time, which keeps the caches warm
 actor_average_rate: 0.01  # of the averaged actor that is evaluated; 1 is no averaging
 warmup_correlation: 0.8  # between successive random actions before learning_starts
 demonstration_share: 0.25  # of each batch, where data.path is set

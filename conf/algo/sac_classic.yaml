@@ -17,6 +17,7 @@ n_atoms: 1
 critic_reduction: min
 weight_decay: 0.0
 policy_delay: 1
+update_burst: 1
 actor_average_rate: 1.0
 warmup_correlation: 0.0
 demonstration_share: 0.25

@@ -6,6 +6,7 @@ tests check it against autograd.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -15,7 +16,6 @@ from torch import Tensor, nn
 from fastwam.errors import InputError, suggest
 
 _relu_backward = torch.ops.aten.threshold_backward.default
-_layer_norm_backward = torch.ops.aten.native_layer_norm_backward.default
 
 
 def resolve_precision(name: str, device: torch.device) -> torch.dtype:
@@ -34,7 +34,7 @@ class _Step(NamedTuple):
 
     input: Tensor
     weight: Tensor
-    norm: tuple[Tensor, Tensor, Tensor] | None  # before the norm, its mean, and 1 / its deviation
+    norm: tuple[Tensor, Tensor] | None  # the normalised output, and what it was multiplied by
 
 
 Tape = list[_Step]
@@ -43,10 +43,13 @@ Tape = list[_Step]
 class EnsembleMLP(nn.Module):
     """`members` ReLU networks of one shape, evaluated with one batched product per layer.
 
+    Weights are (E, in, out), the layout in which the forward product is fastest.
+
     Args:
         members: How many networks, E.
         sizes: The widths of the input, of each hidden layer, and of the output.
-        layer_norm: Normalise each hidden layer before its ReLU, with no learned scale or shift.
+        layer_norm: Divide each hidden layer by its root mean square, before its ReLU. That takes
+            a third of the time of PyTorch's `layer_norm`, which also subtracts the mean.
         hidden_dtype: The hidden layers' arithmetic. Parameters and the output layer stay in
             float32, because bfloat16's three digits cannot tell close values apart.
     """
@@ -66,7 +69,7 @@ class EnsembleMLP(nn.Module):
         self.layers: list[tuple[nn.Parameter, nn.Parameter]] = []
         for index, (fan_in, fan_out) in enumerate(pairwise(sizes)):
             bound = fan_in**-0.5  # as nn.Linear
-            weight = nn.Parameter(torch.empty(members, fan_out, fan_in).uniform_(-bound, bound))
+            weight = nn.Parameter(torch.empty(members, fan_in, fan_out).uniform_(-bound, bound))
             bias = nn.Parameter(torch.empty(members, 1, fan_out).uniform_(-bound, bound))
             self.register_parameter(f"weight{index}", weight)
             self.register_parameter(f"bias{index}", bias)
@@ -75,37 +78,37 @@ class EnsembleMLP(nn.Module):
     def forward(self, x: Tensor, tape: Tape | None = None) -> Tensor:
         """Map (B, in) to (E, B, out). Pass an empty `tape` to differentiate afterwards."""
         dtype = self.hidden_dtype
-        x = x.to(dtype).expand(self.members, -1, -1)
+        x = _cast(x, dtype).expand(self.members, -1, -1)
         for parameter, bias in self.layers[:-1]:
-            weight = parameter.to(dtype)
-            hidden = torch.baddbmm(bias.to(dtype), x, weight.mT)
+            weight = _cast(parameter, dtype)
+            hidden = torch.baddbmm(_cast(bias, dtype), x, weight)
             norm = None
             if self.layer_norm:
-                raw = hidden
-                hidden, mean, rstd = torch.native_layer_norm(raw, raw.shape[-1:], None, None, 1e-5)
-                norm = (raw, mean, rstd)
+                length = torch.linalg.vector_norm(hidden, dim=-1, keepdim=True).clamp_min(1e-6)
+                factor = torch.div(_constant(hidden.shape[-1] ** 0.5), length)
+                hidden = hidden * factor
+                norm = (hidden, factor)
             if tape is not None:
                 tape.append(_Step(x, weight, norm))
-            x = hidden.relu_()
+            x = hidden.relu_() if tape is None or norm is None else hidden.relu()
 
         weight, bias = self.layers[-1]
-        x = x.float()
+        x = _cast(x, torch.float32)
         if tape is not None:
             tape.append(_Step(x, weight, None))
-        return torch.baddbmm(bias, x, weight.mT)
+        return torch.baddbmm(bias, x, weight)
 
     def parameter_gradients(self, tape: Tape, output_gradient: Tensor) -> list[Tensor]:
         """Backpropagate (E, B, out) to each parameter, in the order of `parameters()`."""
         gradients = []
         for step, gradient in zip(tape, _backpropagate(tape, output_gradient), strict=True):
-            gradients.append(torch.bmm(gradient.mT, step.input).float())
-            gradients.append(gradient.sum(1, keepdim=True).float())
-        return gradients
+            gradients += [torch.bmm(step.input.mT, gradient), gradient.sum(1, keepdim=True)]
+        return [_cast(gradient, torch.float32) for gradient in gradients]
 
     def input_gradient(self, tape: Tape, output_gradient: Tensor, start: int = 0) -> Tensor:
         """Backpropagate (E, B, out) to the input's columns from `start` on: (B, in - start)."""
         gradient = _backpropagate(tape, output_gradient)[0]
-        return torch.bmm(gradient, tape[0].weight[..., start:]).float().sum(0)
+        return torch.bmm(gradient, tape[0].weight[:, start:].mT).sum(0, dtype=torch.float32)
 
     def move_towards(self, other: "EnsembleMLP", rate: float) -> None:
         """Move each parameter, in place, that share of the way to `other`'s."""
@@ -118,15 +121,26 @@ def _backpropagate(tape: Tape, gradient: Tensor) -> list[Tensor]:
     for upper, lower in pairwise(reversed(tape)):
         # With one output the product is an outer one, where broadcasting is ten times as fast.
         scalar = gradient.shape[-1] == 1
-        gradient = gradient * upper.weight if scalar else torch.bmm(gradient, upper.weight)
-        gradient = _relu_backward(gradient, upper.input, 0).to(lower.weight.dtype)
-        if lower.norm is not None:
-            raw, mean, rstd = lower.norm
-            gradient, _, _ = _layer_norm_backward(
-                gradient, raw, raw.shape[-1:], mean, rstd, None, None, (True, False, False)
-            )
+        gradient = gradient * upper.weight.mT if scalar else torch.bmm(gradient, upper.weight.mT)
+        gradient = _cast(_relu_backward(gradient, upper.input, 0), lower.weight.dtype)
+        if lower.norm is not None:  # nothing flows along the output, whose length is fixed
+            output, factor = lower.norm
+            along = (gradient * output).sum(-1, keepdim=True)
+            gradient.addcmul_(output, along, value=-1 / output.shape[-1]).mul_(factor)
         gradients.append(gradient)
     return gradients[::-1]
+
+
+def _cast(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """`x.to(dtype)`, less the dispatch where there is nothing to do."""
+    return x if x.dtype is dtype else x.to(dtype)
+
+
+@cache
+def _constant(value: float) -> Tensor:
+    """A Python number is wrapped and converted at each use, which costs more than a small sum."""
+    with torch.inference_mode(False):
+        return torch.tensor(value)
 
 
 class FusedAdamW(nn.Module):

@@ -1,7 +1,7 @@
 """Soft actor-critic (Haarnoja et al., 2018) with a lean update."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,6 +21,7 @@ from fastwam.agents.policy import FastSACPolicy
 from fastwam.errors import InputError, require_count, require_number, suggest
 
 _CRITIC_REDUCTIONS = ("min", "mean")
+_MOST_BATCHES = 16  # drawn at once
 _LOG_EVERY = 100  # updates between two reads of the losses, each of which waits for the device
 
 
@@ -37,6 +38,8 @@ class FastSAC(SAC):
         critic_reduction: Whether the "min" or the "mean" of the critics counts as the value.
         weight_decay: AdamW's, for the actor and the critics.
         policy_delay: Critic updates per update of the actor and the temperature.
+        update_burst: Updates are put off until this many are due. Alternating them with the
+            simulator's steps empties the processor's caches, which slows both.
         actor_average_rate: How far each actor update moves the average that acts deterministically.
         warmup_correlation: Between successive random actions before `learning_starts`. Independent
             ones cancel out, and leave a robot near where it started.
@@ -66,6 +69,7 @@ class FastSAC(SAC):
         critic_reduction: str = "mean",
         weight_decay: float = 0.01,
         policy_delay: int = 2,
+        update_burst: int = 16,
         actor_average_rate: float = 0.01,
         warmup_correlation: float = 0.8,
         demonstration_share: float = 0.25,
@@ -79,11 +83,13 @@ class FastSAC(SAC):
         self.critic_reduction = critic_reduction
         self.weight_decay = weight_decay
         self.policy_delay = policy_delay
+        self.update_burst = update_burst
         self.actor_average_rate = actor_average_rate
         self.warmup_correlation = warmup_correlation
         self.demonstration_share = demonstration_share
         self.precision = precision
         self.demonstrations: ReplayBuffer | None = None
+        self._updates_due = 0
         super().__init__(
             policy,  # type: ignore[arg-type]
             env,
@@ -105,30 +111,39 @@ class FastSAC(SAC):
             self.policy.head.observe(buffer.rewards[row].item(), bool(terminal[row].item()))
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
+        self._updates_due += gradient_steps
+        if self._updates_due < self.update_burst:
+            return
+        updates, self._updates_due = self._updates_due, 0
         learning_rate = self.lr_schedule(self._current_progress_remaining)
         with torch.inference_mode():
-            for _ in range(gradient_steps):
-                self._update(self._sample(batch_size), learning_rate)
+            for batch in self._batches(updates, batch_size):
+                self._update(batch, learning_rate)
                 self._n_updates += 1
                 if self._n_updates % _LOG_EVERY == 0:
                     for name, value in self.losses.read().items():
                         self.logger.record(f"train/{name}", value)
                     self.logger.record("train/learning_rate", learning_rate)
 
-    def _sample(self, batch_size: int) -> ReplayBufferSamples:
-        assert self.replay_buffer is not None
-        if self.demonstrations is None:
-            return self.replay_buffer.sample(batch_size, self._vec_normalize_env)
-        count = round(self.demonstration_share * batch_size)
-        own = self.replay_buffer.sample(batch_size - count, self._vec_normalize_env)
-        if own.discounts is None:
-            own = own._replace(discounts=torch.full_like(own.dones, self.gamma))
-        shown = self.demonstrations.sample(count, self._vec_normalize_env)
-        columns: Any = zip(own, shown, strict=True)
-        return ReplayBufferSamples(*map(torch.cat, columns))
+    def _batches(self, total: int, batch_size: int) -> Iterator[ReplayBufferSamples]:
+        """Yield `total` batches. Drawing several costs little more than drawing one."""
+        shown = 0 if self.demonstrations is None else round(self.demonstration_share * batch_size)
+        sources = [(self.replay_buffer, batch_size - shown), (self.demonstrations, shown)]
+        for done in range(0, total, _MOST_BATCHES):
+            count = min(total - done, _MOST_BATCHES)
+            parts = [self._draw(buffer, count, size) for buffer, size in sources if buffer and size]
+            columns = [torch.cat(column, 1) for column in zip(*parts, strict=True)]
+            yield from map(ReplayBufferSamples, *columns)
+
+    def _draw(self, buffer: ReplayBuffer, count: int, size: int) -> list[Tensor]:
+        """Return the columns of `count` batches, each (count, size, D) in float32."""
+        *columns, discounts = buffer.sample(count * size, self._vec_normalize_env)
+        if discounts is None:
+            discounts = torch.full_like(columns[-1], self.gamma)
+        return [column.reshape(count, size, -1).float() for column in (*columns, discounts)]
 
     def _update(self, batch: ReplayBufferSamples, learning_rate: float) -> None:
-        obs = batch.observations.flatten(1).float()
+        obs = batch.observations
         noise, next_noise = torch.randn_like(batch.actions), torch.randn_like(batch.actions)
         temperature = self.log_ent_coef.exp()
 
@@ -143,12 +158,12 @@ class FastSAC(SAC):
     ) -> Tensor:
         """r + gamma * (Q'(s', a') - temperature * log pi(a' | s')), in the value head's form."""
         policy = self.policy
-        next_obs = batch.next_observations.flatten(1).float()
+        next_obs = batch.next_observations
         sample = policy.sample(next_obs, noise)
         outputs = policy.critic_target.forward(torch.cat([next_obs, sample.action], -1))
         predictions, values = policy.head.read(outputs)
         prediction = (predictions * self._critic_weights(values)).sum(0)
-        discount = (1 - batch.dones) * (self.gamma if batch.discounts is None else batch.discounts)
+        discount = (1 - batch.dones) * batch.discounts
         entropy_bonus = -temperature * sample.log_prob
         return policy.head.backup(prediction, batch.rewards, discount, entropy_bonus)
 
@@ -258,7 +273,7 @@ class FastSAC(SAC):
         if self.critic_reduction not in _CRITIC_REDUCTIONS:
             hint = suggest(self.critic_reduction, _CRITIC_REDUCTIONS)
             raise InputError(f"critic_reduction={self.critic_reduction} is unknown. {hint}")
-        for name in ("n_critics", "n_atoms", "policy_delay"):
+        for name in ("n_critics", "n_atoms", "policy_delay", "update_burst"):
             require_count(name, getattr(self, name))
         for width in self.net_arch or [0]:
             require_count("Each width in net_arch", width)

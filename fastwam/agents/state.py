@@ -17,6 +17,7 @@ from fastwam.runs.seeds import generator_states, set_generator_states
 _ATTRIBUTES = (
     "num_timesteps",
     "_n_updates",
+    "_updates_due",
     "_episode_num",
     "_current_progress_remaining",
     "_last_obs",

@@ -1,6 +1,5 @@
 """Meta-World's 50 tasks as well-behaved gymnasium envs."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from fastwam.envs.metaworld_shortcuts import take_shortcuts
 from fastwam.envs.rendering import Camera, MujocoCamera, open_camera
 from fastwam.envs.types import Frame, Info, Reset, Step
 from fastwam.errors import InputError, require_count, suggest
@@ -56,7 +56,7 @@ class MetaWorldEnv(gym.Env[Any, Any]):
         sim._set_task_called = True
         sim.seeded_rand_vec = True
         sim.max_path_length = horizon
-        sim._get_curr_obs_combined_no_goal = partial(_read_scene, sim)
+        take_shortcuts(sim)
         del sim.sawyer_observation_space
         self._goals = None if goal_seed is None else metaworld.MT1(task, goal_seed).train_tasks
 
@@ -72,23 +72,24 @@ class MetaWorldEnv(gym.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         super().reset(seed=seed)
-        if self._goals is None:
-            self._draw_goal()
-        else:
+        if self._goals is not None:
             self._sim.set_task(self._goals[self.np_random.integers(len(self._goals))])
+        self._sim.reset_model = self._place_scene
         obs, info = self._sim.reset()
         return obs.astype(np.float32), info
 
-    def _draw_goal(self) -> None:
-        """Draw a goal by the task's own rules, and freeze it for the reset that follows.
+    def _place_scene(self) -> None:
+        """Stand in for the first of the two `reset_model` calls in upstream's reset.
 
-        Upstream's reset places the scene twice. Left unfrozen it would draw two goals, and the
-        first observation would show the objects where the discarded one put them.
+        This one draws the goal and freezes it: were both to draw, the first observation would show
+        the objects where the discarded goal put them. It also leaves out settling the arm, half of
+        a reset's time, because the simulator's state is wiped before the second call.
         """
         sim = self._sim
+        del sim.reset_model
         sim.np_random = self.np_random
-        sim._freeze_rand_vec = False
-        sim._reset_hand = partial(sim._reset_hand, steps=0)  # drawing needs no settled arm
+        sim._freeze_rand_vec = self._goals is not None
+        sim._reset_hand = partial(sim._reset_hand, steps=0)
         sim.reset_model()
         del sim._reset_hand
         sim._freeze_rand_vec = True
@@ -111,18 +112,3 @@ class MetaWorldEnv(gym.Env[Any, Any]):
     def close(self) -> None:
         self._camera.close()
         self._sim.close()
-
-
-def _read_scene(sim: Any) -> np.ndarray:
-    """Return the hand's position, the gripper's opening and two objects' poses, as upstream does.
-
-    Upstream spends a fifth of each step splitting and joining arrays to get these 18 values.
-    """
-    scene = np.zeros(18)
-    scene[:3] = sim.get_endeff_pos()
-    gap = sim.data.body("rightclaw").xpos - sim.data.body("leftclaw").xpos
-    scene[3] = min(math.sqrt(gap.dot(gap)) / 0.1, 1.0)
-    positions = np.reshape(sim._get_pos_objects(), (-1, 3))
-    poses = scene[4:].reshape(2, 7)[: len(positions)]
-    poses[:, :3], poses[:, 3:] = positions, np.reshape(sim._get_quat_objects(), (-1, 4))
-    return scene

@@ -11,6 +11,7 @@ from fastwam.tokenizer import WaveletActionProcessor
 
 _PADDING = -1
 _HEAD_WIDTH = 32
+_WINDOW = 12  # W; longer tokens are runs of zeros
 
 
 class RegressionHead(nn.Module):
@@ -39,11 +40,14 @@ class TokenHead(RegressionHead):
     A token's position is the number of coefficients before it, which is what gives it its meaning.
     Only tokens that fit in the rest of the chunk can be chosen, so every sample decodes.
 
-    Tokens are mere classes, which say nothing of how near two chunks are. The regression loss stays
-    on, to teach the features that. Its predictions are never used.
+    Tokens are mere classes, so a classifier over them cannot interpolate between the states that it
+    has seen. Each token's logit is therefore lowered by the squared distance of its coefficients
+    from those of a regressed chunk. The transformer sets the weights of that distance, and can
+    turn it off where the demonstrations go two ways.
     """
 
     lengths: Tensor
+    runs: Tensor  # (V, 3W): each token's first W coefficients squared, as they are, and as ones
 
     def __init__(
         self, features: int, tokenizer: WaveletActionProcessor, layers: int, width: int
@@ -58,9 +62,14 @@ class TokenHead(RegressionHead):
         self.position = nn.Embedding(self.total, width)
         self.blocks = nn.ModuleList(_Block(width) for _ in range(layers))
         self.output = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, tokenizer.vocab_size))
+        self.trust = nn.Linear(width, _WINDOW)
         for embedding in (self.token, self.position):
             nn.init.normal_(embedding.weight, std=0.1)
         self.register_buffer("lengths", torch.tensor(tokenizer.token_lengths), persistent=False)
+        runs = torch.zeros(tokenizer.vocab_size, 3, _WINDOW)
+        for row, run in zip(runs, tokenizer.vocabulary.runs, strict=True):
+            row[:, : len(run)] = torch.tensor(run[:_WINDOW]) ** torch.tensor([[2], [1], [0]])
+        self.register_buffer("runs", runs.flatten(1), persistent=False)
 
     def targets(self, chunks: Tensor) -> tuple[Tensor, ...]:
         rows = [torch.tensor(tokens) for tokens in self.tokenizer(chunks.numpy())]
@@ -70,18 +79,21 @@ class TokenHead(RegressionHead):
         chunks, tokens = targets
         tokens = tokens[:, : int((tokens != _PADDING).sum(1).max())]
         present = tokens != _PADDING
-        hidden, used = self._hidden(features, tokens[:, :-1], present)
-        surprise = F.cross_entropy(self._logits(hidden, used[present]), tokens[present])
+        # The tokens' loss is far the larger, and would spoil the features for the regression.
+        hidden, used = self._hidden(features.detach(), tokens[:, :-1], present)
+        expected = self._expected(features)[present.nonzero()[:, 0], used[present]]
+        surprise = F.cross_entropy(self._logits(hidden, used[present], expected), tokens[present])
         return surprise + super().loss(features, chunks)
 
     def generate(self, features: Tensor, deterministic: bool) -> Tensor:
         tokens = features.new_zeros((len(features), 0), dtype=torch.long)
-        used = tokens.sum(1)
+        used, expected = tokens.sum(1), self._expected(features)
         while (unfinished := used < self.total).any():
             prefix = tokens[unfinished]
             present = prefix.new_ones((len(prefix), prefix.shape[1] + 1), dtype=torch.bool)
             hidden, _ = self._hidden(features[unfinished], prefix, present)
-            logits = self._logits(hidden.unflatten(0, present.shape)[:, -1], used[unfinished])
+            hidden, position = hidden.unflatten(0, present.shape)[:, -1], used[unfinished]
+            logits = self._logits(hidden, position, expected[unfinished, position])
             chosen = logits.argmax(-1) if deterministic else logits.softmax(-1).multinomial(1)[:, 0]
             tokens = F.pad(tokens, (0, 1), value=_PADDING)
             tokens[unfinished, -1] = chosen
@@ -100,8 +112,17 @@ class TokenHead(RegressionHead):
             hidden = block(hidden, present)
         return hidden, used
 
-    def _logits(self, hidden: Tensor, used: Tensor) -> Tensor:
-        logits: Tensor = self.output(hidden)
+    def _expected(self, features: Tensor) -> Tensor:
+        """Return the regressed chunk's next W coefficients at each position: (B, total, W)."""
+        chunks = super().generate(features, deterministic=True).detach().cpu().numpy()
+        steps = self.tokenizer.transform.forward(chunks) * self.tokenizer.scale
+        return F.pad(features.new_tensor(steps), (0, _WINDOW - 1)).unfold(1, _WINDOW, 1)
+
+    def _logits(self, hidden: Tensor, used: Tensor, expected: Tensor) -> Tensor:
+        # weight * (coefficient - expected)^2, multiplied out so that one product serves all tokens
+        weight = F.softplus(self.trust(hidden))
+        terms = torch.cat([weight, -2 * weight * expected, weight * expected.square()], -1)
+        logits = torch.addmm(self.output(hidden), terms, self.runs.T, alpha=-1)
         return logits.masked_fill(self.lengths > self.total - used[:, None], -math.inf)
 
 

@@ -42,7 +42,7 @@ def stock_weights(stock):
     weights = {}
     for name, members in ensembles.items():
         for index, layer in enumerate(zip(*members, strict=True)):
-            weights[f"{name}.weight{index}"] = torch.stack([w for w, _ in layer]).detach()
+            weights[f"{name}.weight{index}"] = torch.stack([w.T for w, _ in layer]).detach()
             weights[f"{name}.bias{index}"] = torch.stack([b[None] for _, b in layer]).detach()
     return weights
 
