@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import gymnasium as gym
+import h5py
 import numpy as np
 from gymnasium import spaces
 
@@ -126,3 +127,21 @@ gym.register("TwoKeys-v0", TwoKeys)
 POINT = ["env=gym", "env.id=Point-v0", "video.episodes=0", "eval.episodes=3", "eval.stop_at=null"]
 TINY_SAC = ["algo.net_arch=[16,16]", "algo.batch_size=16", "algo.learning_starts=30"]
 TINY_STOCK = ["algo.policy_kwargs.net_arch=[16]", "algo.batch_size=16"]
+TINY_BC = ["algo.net_arch=[32]", "algo.batch_size=32", "data.horizon=4", "algo.execute=2"]
+
+
+def write_demonstrations(path, episodes=20):
+    """Steer `Point` straight to the origin, and store that in robomimic's layout."""
+    env = Point()
+    with h5py.File(path, "w") as file:
+        for seed in range(episodes):
+            states, actions, rewards = [env.reset(seed=seed)[0]], [], []
+            for _ in range(20):
+                actions.append(np.clip(-5 * states[-1][:1], -1, 1))
+                obs, reward, *_ = env.step(actions[-1])
+                states.append(obs)
+                rewards.append(reward)
+            demo = file.create_group(f"data/demo_{seed}")
+            demo["obs/state"], demo["next_obs/state"] = states[:-1], states[1:]
+            demo["actions"], demo["rewards"] = actions, rewards
+    return path

@@ -14,9 +14,8 @@ from fastwam.errors import InputError
 from fastwam.imitation.codec import Codec
 from fastwam.imitation.network import ChunkNetwork
 
-Pending = tuple[
-    np.ndarray, np.ndarray
-]  # each env's actions, (N, execute, A), and how many are done
+# Each env's actions, (N, execute, A), and how many of them it has taken.
+Pending = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)

@@ -58,8 +58,7 @@ def train(request: Request) -> float | None:
             return run.read_result().get(settings.objective)
 
         last = _open_last(run, settings.steps, "steps" in plan.changes)
-        kind = ImitationTraining if is_imitation(settings.algo) else ReinforcementTraining
-        training = kind(plan.config, settings, run, last, cleanup)
+        training = training_class(settings)(plan.config, settings, run, last, cleanup)
         _open_run(training, plan, request, run_log)
         board = cleanup.enter_context(closing(Board(run.tensorboard)))
         if last is None:
@@ -72,6 +71,10 @@ def train(request: Request) -> float | None:
         log.info("%s", _summary(training, checkpoint, videos))
         objective: float | None = training.latest.get(settings.objective)
         return objective
+
+
+def training_class(settings: TrainSettings) -> type[Training]:
+    return ImitationTraining if is_imitation(settings.algo) else ReinforcementTraining
 
 
 def _task_name(settings: TrainSettings) -> str:

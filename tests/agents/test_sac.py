@@ -15,10 +15,12 @@ from stable_baselines3.common.monitor import Monitor
 from torch.testing import assert_close
 
 from fastwam.agents import FastSAC
+from fastwam.agents.demonstrations import demonstration_buffer
 from fastwam.agents.networks import EnsembleMLP, FusedAdamW
 from fastwam.agents.value_heads import CategoricalHead
+from fastwam.data import load_episodes
 from fastwam.workflows.config import CONF
-from tests.toy import Cliff, Point
+from tests.toy import Cliff, Point, write_demonstrations
 
 SMALL = {"net_arch": [32, 32], "batch_size": 64, "learning_starts": 200, "seed": 0, "device": "cpu"}
 
@@ -184,3 +186,28 @@ def test_it_survives_sb3s_own_save_and_load(tmp_path):
     assert_close(loaded.get_parameters(), model.get_parameters(), rtol=0, atol=0)
     loaded.learn(20, reset_num_timesteps=False)
     assert not torch.equal(loaded.log_ent_coef, model.log_ent_coef)
+
+
+def test_a_share_of_each_batch_comes_from_the_demonstrations(tmp_path):
+    episodes = load_episodes(write_demonstrations(tmp_path / "demos.hdf5", episodes=2))
+    model = FastSAC("MlpPolicy", Point(shift=100), n_steps=2, gamma=0.5, demonstration_share=0.25)
+    model.use_demonstrations(demonstration_buffer(model, episodes))
+    model.learn(30)
+
+    returns = {}  # by position; an episode's last step has no second reward
+    for episode in episodes:
+        two_steps = episode.reward + 0.5 * np.append(episode.reward[1:], 0)
+        returns |= dict(zip(episode.state["state"][:, 0].tolist(), two_steps, strict=True))
+    batches = list(model._batches(20, batch_size=16))
+    assert len(batches) == 20
+    for batch in batches:
+        shown = batch.rewards[:, 0] <= 0
+        assert shown.sum() == 4
+        expected = [returns[x] for x in batch.observations[shown, 0].tolist()]
+        np.testing.assert_allclose(batch.rewards[shown, 0], expected, atol=1e-6)
+
+
+def test_updates_in_bursts_add_up_to_one_a_step():
+    model = FastSAC("MlpPolicy", Point(), learning_starts=10, update_burst=8, net_arch=[8])
+    assert model.learn(25)._n_updates == 8
+    assert model.learn(1, reset_num_timesteps=False)._n_updates == 16

@@ -12,7 +12,7 @@ from fastwam.runs.provenance import checkout_state
 
 @pytest.fixture
 def fetch(tmp_path, monkeypatch):
-    """Ask the cache at some commit, offering `value` on a miss, and return the value that it gives."""
+    """Ask the cache at some commit, offering `value` on a miss, and return what it gives."""
 
     def fetch(value, inputs=None, commit="aaa", strict=False):
         monkeypatch.setattr(cache, "code_version", lambda: commit)

@@ -115,7 +115,7 @@ def test_the_best_model_is_saved_with_its_statistics(tmp_path):
 
 def test_success_outranks_return():
     scores = [{"success_final": s, "return_mean": r} for s, r in ((0.5, 9), (0.6, 1), (0.6, 2))]
-    assert sorted(reversed(scores), key=rank) == scores
+    assert rank(scores[0]) < rank(scores[1]) < rank(scores[2])
 
 
 @pytest.mark.parametrize(("good_episodes", "steps"), [(12, 4), (9, 16)])

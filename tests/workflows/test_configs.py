@@ -11,22 +11,24 @@ from hypothesis import strategies as st
 from fastwam.runs.folder import RunFolder
 from fastwam.workflows.config import CONF, Request, quote
 from fastwam.workflows.settings import TrainSettings, parse
-from fastwam.workflows.training import Training
-from tests.toy import POINT
+from fastwam.workflows.train import training_class
+from tests.toy import POINT, write_demonstrations
 
 # What an option needs beside it, where the quick default of `Point` will not do.
 COMPANY = {
     "env=metaworld": [],
     "env=metaworld_official": [],
+    "env=none": ["algo=bc", "data.path=demos.hdf5"],
+    "algo=bc": [*POINT, "data.path=demos.hdf5"],
+    "algo=bc_tokens": [*POINT, "data.path=demos.hdf5"],
+    "data=demonstrations": [*POINT, "data.path=demos.hdf5"],
+    "tokenizer=alpert": [*POINT, "algo=bc_tokens", "data.path=demos.hdf5"],
+    "tokenizer=classic": [*POINT, "algo=bc_tokens", "data.path=demos.hdf5"],
     "algo=dqn": [*POINT, "+env.kwargs.discrete=true"],
     "wrapper=camera": [*POINT, "algo=ppo", "algo.n_steps=64"],
     "wrapper=render": [*POINT, "env.id=TwoKeys-v0", "wrapper.render.camera_key=view", "algo=ppo"],
 }
-OPTIONS = [
-    f"{group}={path.stem}"
-    for group in ("env", "wrapper", "algo", "noise", "schedule", "normalizer", "experiment")
-    for path in sorted((CONF / group).glob("*.yaml"))
-]
+OPTIONS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.yaml"))]
 
 
 @pytest.mark.parametrize("option", OPTIONS)
@@ -34,6 +36,8 @@ def test_every_option_builds(option, tmp_path, monkeypatch):
     monkeypatch.setenv("FASTWAM_CACHE", str(tmp_path))
     monkeypatch.setenv("DISPLAY", ":0")  # for live_view, which opens no window until it is reset
     monkeypatch.setattr(sys, "argv", ["train.py"])
+    monkeypatch.chdir(tmp_path)
+    write_demonstrations("demos.hdf5", episodes=5)
     group, name = option.split("=")
     spelling = {
         "wrapper": f"env.wrappers=[{name}]",
@@ -45,11 +49,9 @@ def test_every_option_builds(option, tmp_path, monkeypatch):
     with initialize_config_dir(str(CONF), version_base="1.3"), ExitStack() as cleanup:
         HydraConfig.instance().set_config(compose("train", overrides, return_hydra_config=True))
         config = Request.from_hydra(compose("train", overrides)).config
-        training = Training(
-            config, parse(TrainSettings, config), RunFolder(tmp_path), None, cleanup
-        )
-        action, _ = training.model.predict(training.model.observation_space.sample())
-        assert action in training.envs.action_space
+        settings = parse(TrainSettings, config)
+        model = training_class(settings)(config, settings, RunFolder(tmp_path), None, cleanup).model
+        assert model.predict(model.observation_space.sample())[0] in model.action_space
 
 
 @pytest.mark.parametrize(

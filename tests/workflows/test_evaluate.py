@@ -151,9 +151,9 @@ def test_trust_or_the_users_own_config_admits_a_class(trained, tmp_path):
 
 
 def test_a_run_of_format_1_still_acts_and_resumes(cli):
-    recorded = json.loads((FIXTURES / "run_v1_actions.json").read_text())
+    recorded = json.loads((FIXTURES / "actions_v1.json").read_text())
     actions, _ = fastwam.load_policy(FIXTURES / "run_v1").predict(recorded["observations"])
-    np.testing.assert_allclose(actions, recorded["actions"], atol=1e-5)
+    np.testing.assert_allclose(actions, recorded["sac"], atol=1e-5)
     shutil.copytree(FIXTURES / "run_v1", cli.cwd / "run")
     cli.ok("train", "resume=run", "steps=50")
     assert [line["step"] for line in cli.jsonl("run/evaluations.jsonl")] == [40, 50]

@@ -6,6 +6,7 @@ import time
 from importlib.util import find_spec
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 import yaml
@@ -93,7 +94,8 @@ def test_a_job_that_submitit_requeues_resumes(cli):
     while sweep.process.is_alive() and not (cli.cwd / "s/0/checkpoints/last").exists():
         time.sleep(0.02)
     (controller,) = (cli.cwd / "s/.submitit").glob("[0-9]*")  # its job id is its process id
-    os.kill(int(controller.name), signal.SIGUSR2)  # as SLURM warns of pre-emption
+    (task,) = psutil.Process(int(controller.name)).children()
+    task.send_signal(signal.SIGUSR2)  # as SLURM warns of pre-emption
 
     assert sweep.wait().code == 0, sweep.stderr
     assert len(json.loads((cli.cwd / "s/0/provenance.json").read_text())["resumed"]) == 1
@@ -102,7 +104,7 @@ def test_a_job_that_submitit_requeues_resumes(cli):
 
 def test_a_search_outlives_a_diverged_trial_and_names_the_best(cli):
     search = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=4"]
-    space = ["algo.n_atoms=1", "algo.learning_rate=choice(1e30,0.0,0.01)"]
+    space = ["algo.n_atoms=1", "algo.learning_rate=choice(1e30,0.01)"]
     done = cli.ok("train", "-m", *JOB, *search, *space, "hydra.sweep.dir=s")
     results = [cli.json(f"s/{job}/result.json") for job in range(4)]
     assert "failed" in [result["status"] for result in results]

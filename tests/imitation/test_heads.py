@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+import torch
+
+from fastwam.imitation.heads import TokenHead
+from fastwam.tokenizer import WaveletActionProcessor
+
+RAMP = np.linspace(0, 0.8, 8, dtype=np.float32)[:, None] * np.array([1, -1], np.float32)
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    scales = np.random.default_rng(0).uniform(-1, 1, (200, 1, 2)).astype(np.float32)
+    return WaveletActionProcessor.fit(np.concatenate([scales * RAMP, [RAMP, -RAMP]]))
+
+
+def test_every_sample_of_an_untrained_head_decodes(tokenizer):
+    torch.manual_seed(0)
+    with torch.no_grad():
+        chunks = TokenHead(3, tokenizer, 1, 32).generate(torch.randn(200, 3), deterministic=False)
+    assert chunks.shape == (200, 8, 2)
+    assert chunks.isfinite().all()
+    assert len(chunks.unique(dim=0)) > 50
+
+
+def test_where_demonstrations_go_two_ways_samples_take_either_and_not_the_middle(tokenizer):
+    torch.manual_seed(0)
+    head = TokenHead(1, tokenizer, 1, 32)
+    targets = head.targets(torch.tensor(np.stack([RAMP, -RAMP])))
+    optimizer = torch.optim.Adam(head.parameters(), 1e-2)
+    for _ in range(300):
+        optimizer.zero_grad()
+        head.loss(torch.zeros(2, 1), *targets).backward()
+        optimizer.step()
+
+    with torch.no_grad():
+        chunks = head.generate(torch.zeros(100, 1), deterministic=False).numpy()
+    up, down = (np.abs(chunks - way).max((1, 2)) < 0.1 for way in (RAMP, -RAMP))
+    assert min(up.sum(), down.sum()) > 25
+    assert (up | down).sum() >= 95
