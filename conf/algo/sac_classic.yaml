@@ -19,6 +19,6 @@ weight_decay: 0.0
 policy_delay: 1
 update_burst: 1
 actor_average_rate: 1.0
-warmup_correlation: 0.0
+noise_correlation: 0.0
 demonstration_share: 0.25
 precision: auto

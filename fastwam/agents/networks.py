@@ -13,20 +13,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from fastwam.errors import InputError, suggest
+from fastwam.agents.kernels import product
 
 _relu_backward = torch.ops.aten.threshold_backward.default
-
-
-def resolve_precision(name: str, device: torch.device) -> torch.dtype:
-    """Return the dtype that `name` asks for. Emulated bfloat16 is slower than float32."""
-    cpu = torch.cpu.get_capabilities()
-    native = device.type == "cpu" and (cpu.get("avx512_bf16") or cpu.get("amx_bf16"))
-    dtypes = {"float32": torch.float32, "bfloat16": torch.bfloat16}
-    dtypes["auto"] = torch.bfloat16 if native else torch.float32
-    if name not in dtypes:
-        raise InputError(f"precision={name} is unknown. {suggest(name, dtypes)}")
-    return dtypes[name]
 
 
 class _Step(NamedTuple):
@@ -50,8 +39,8 @@ class EnsembleMLP(nn.Module):
         sizes: The widths of the input, of each hidden layer, and of the output.
         layer_norm: Divide each hidden layer by its root mean square, before its ReLU. That takes
             a third of the time of PyTorch's `layer_norm`, which also subtracts the mean.
-        hidden_dtype: The hidden layers' arithmetic. Parameters and the output layer stay in
-            float32, because bfloat16's three digits cannot tell close values apart.
+        hidden_dtype: The hidden layers' arithmetic in updates. Parameters and the output layer stay
+            in float32, because bfloat16's three digits cannot tell close values apart.
     """
 
     def __init__(
@@ -75,13 +64,16 @@ class EnsembleMLP(nn.Module):
             self.register_parameter(f"bias{index}", bias)
             self.layers.append((weight, bias))
 
-    def forward(self, x: Tensor, tape: Tape | None = None) -> Tensor:
-        """Map (B, in) to (E, B, out). Pass an empty `tape` to differentiate afterwards."""
-        dtype = self.hidden_dtype
+    def forward(self, x: Tensor, tape: Tape | None = None, acting: bool = False) -> Tensor:
+        """Map (B, in) to (E, B, out). Pass an empty `tape` to differentiate afterwards.
+
+        `acting` keeps to float32, so that a policy acts alike on every processor.
+        """
+        dtype = torch.float32 if acting else self.hidden_dtype
         x = _cast(x, dtype).expand(self.members, -1, -1)
         for parameter, bias in self.layers[:-1]:
             weight = _cast(parameter, dtype)
-            hidden = torch.baddbmm(_cast(bias, dtype), x, weight)
+            hidden = product(x, weight, _cast(bias, dtype))
             norm = None
             if self.layer_norm:
                 length = torch.linalg.vector_norm(hidden, dim=-1, keepdim=True).clamp_min(1e-6)
@@ -102,7 +94,7 @@ class EnsembleMLP(nn.Module):
         """Backpropagate (E, B, out) to each parameter, in the order of `parameters()`."""
         gradients = []
         for step, gradient in zip(tape, _backpropagate(tape, output_gradient), strict=True):
-            gradients += [torch.bmm(step.input.mT, gradient), gradient.sum(1, keepdim=True)]
+            gradients += [product(step.input.mT, gradient), gradient.sum(1, keepdim=True)]
         return [_cast(gradient, torch.float32) for gradient in gradients]
 
     def input_gradient(self, tape: Tape, output_gradient: Tensor, start: int = 0) -> Tensor:
@@ -121,7 +113,7 @@ def _backpropagate(tape: Tape, gradient: Tensor) -> list[Tensor]:
     for upper, lower in pairwise(reversed(tape)):
         # With one output the product is an outer one, where broadcasting is ten times as fast.
         scalar = gradient.shape[-1] == 1
-        gradient = gradient * upper.weight.mT if scalar else torch.bmm(gradient, upper.weight.mT)
+        gradient = gradient * upper.weight.mT if scalar else product(gradient, upper.weight.mT)
         gradient = _cast(_relu_backward(gradient, upper.input, 0), lower.weight.dtype)
         if lower.norm is not None:  # nothing flows along the output, whose length is fixed
             output, factor = lower.norm

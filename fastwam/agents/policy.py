@@ -84,13 +84,13 @@ class FastSACPolicy(BasePolicy):
 
     def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
         """Return only the actions of `sample`."""
-        mean, log_std = self.actor.forward(obs)[0].chunk(2, -1)
+        mean, log_std = self.actor.forward(obs, acting=True)[0].chunk(2, -1)
         return torch.addcmul(mean, log_std.clamp(*_LOG_STD_RANGE).exp(), noise).tanh()
 
     def forward(self, obs: Tensor, deterministic: bool = False) -> Tensor:
         obs = obs.flatten(1)
         if deterministic:
-            return self.actor_average.forward(obs)[0].chunk(2, -1)[0].tanh()
+            return self.actor_average.forward(obs, acting=True)[0].chunk(2, -1)[0].tanh()
         action_size = spaces.flatdim(self.action_space)
         return self.explore(obs, torch.randn(len(obs), action_size, device=obs.device))
 

@@ -16,7 +16,8 @@ from stable_baselines3.common.type_aliases import GymEnv, ReplayBufferSamples, S
 from torch import Tensor
 
 from fastwam.agents.guard import DeferredLosses
-from fastwam.agents.networks import FusedAdamW, Tape, resolve_precision
+from fastwam.agents.kernels import resolve_precision
+from fastwam.agents.networks import FusedAdamW, Tape
 from fastwam.agents.policy import FastSACPolicy
 from fastwam.errors import InputError, require_count, require_number, suggest
 
@@ -41,8 +42,8 @@ class FastSAC(SAC):
         update_burst: Updates are put off until this many are due. Alternating them with the
             simulator's steps empties the processor's caches, which slows both.
         actor_average_rate: How far each actor update moves the average that acts deterministically.
-        warmup_correlation: Between successive random actions before `learning_starts`. Independent
-            ones cancel out, and leave a robot near where it started.
+        noise_correlation: Between successive draws of the noise that explores. Independent ones
+            cancel out, and leave a robot near where it would have been without them.
         demonstration_share: Of each batch, once `use_demonstrations` has been called.
         precision: The hidden layers' "float32" or "bfloat16", or "auto" for bfloat16 where native.
     """
@@ -71,7 +72,7 @@ class FastSAC(SAC):
         policy_delay: int = 2,
         update_burst: int = 16,
         actor_average_rate: float = 0.01,
-        warmup_correlation: float = 0.8,
+        noise_correlation: float = 0.8,
         demonstration_share: float = 0.25,
         precision: str = "float32",
         **kwargs: Any,
@@ -85,7 +86,7 @@ class FastSAC(SAC):
         self.policy_delay = policy_delay
         self.update_burst = update_burst
         self.actor_average_rate = actor_average_rate
-        self.warmup_correlation = warmup_correlation
+        self.noise_correlation = noise_correlation
         self.demonstration_share = demonstration_share
         self.precision = precision
         self.demonstrations: ReplayBuffer | None = None
@@ -210,11 +211,10 @@ class FastSAC(SAC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the action for the env and, scaled to [-1, 1], the one for the buffer."""
         with torch.inference_mode():
-            noise = torch.randn_like(self.warmup_noise)
+            noise, kept = self.exploration_noise, self.noise_correlation
+            noise.mul_(kept).add_(torch.randn_like(noise), alpha=math.sqrt(1 - kept**2))
             if self.num_timesteps < learning_starts:
-                kept = self.warmup_correlation
-                self.warmup_noise.mul_(kept).add_(noise, alpha=math.sqrt(1 - kept**2))
-                action = torch.erf(self.warmup_noise / math.sqrt(2))  # uniform on [-1, 1]
+                action = torch.erf(noise / math.sqrt(2))  # uniform on [-1, 1]
             else:
                 obs = torch.as_tensor(self._last_obs, device=self.device)
                 action = self.policy.explore(obs.flatten(1), noise)
@@ -260,7 +260,7 @@ class FastSAC(SAC):
         self.actor_optimizer = FusedAdamW(self.policy.actor.parameters(), self.weight_decay)
         self.critic_optimizer = FusedAdamW(self.policy.critic.parameters(), self.weight_decay)
         self.temperature_optimizer = FusedAdamW([self.log_ent_coef])
-        self.warmup_noise = torch.randn(self.n_envs, action_size, device=self.device)
+        self.exploration_noise = torch.randn(self.n_envs, action_size, device=self.device)
         self.losses = DeferredLosses()
 
     def _check_settings(self) -> None:
@@ -279,7 +279,7 @@ class FastSAC(SAC):
             require_count("Each width in net_arch", width)
         require_number("weight_decay", self.weight_decay, least=0.0)
         require_number("actor_average_rate", self.actor_average_rate, 1e-9, 1.0)
-        require_number("warmup_correlation", self.warmup_correlation, 0.0, 1.0)
+        require_number("noise_correlation", self.noise_correlation, 0.0, 1.0)
         require_number("demonstration_share", self.demonstration_share, 0.0, 1.0)
         if self.n_atoms > 1 and self.gamma >= 1:
             raise InputError("gamma must be below 1 to bound the values, unless n_atoms is 1.")
@@ -289,4 +289,4 @@ class FastSAC(SAC):
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         modules = ["policy", "actor_optimizer", "critic_optimizer", "temperature_optimizer"]
-        return modules, ["log_ent_coef", "warmup_noise"]
+        return modules, ["log_ent_coef", "exploration_noise"]

@@ -42,6 +42,13 @@ class Episode:
         sides = {"action": self.action, "state": self.state}
         return {side: {key: x.shape[1] for key, x in sides[side].items()} for side in sides}
 
+    def with_previous_action(self) -> "Episode":
+        """Add each action key to the state as `previous_<key>`. The first step gets its own."""
+        added = {f"previous_{key}": np.vstack([x[:1], x]) for key, x in self.action.items()}
+        state = self.state | {key: rows[:-1] for key, rows in added.items()}
+        final = self.final_state and self.final_state | {k: rows[-1] for k, rows in added.items()}
+        return replace(self, state=state, final_state=final)
+
 
 class LazyFrames(Mapping[str, np.ndarray]):
     """Decodes a camera's frames at each look-up and keeps none, as videos outgrow memory."""

@@ -25,6 +25,7 @@ class DataSettings:
     episodes: Any = None
     action_keys: Any = None
     state_keys: Any = None
+    previous_action: bool = False
     transforms: Any = field(default_factory=list)
     embodiments: dict[str, Any] = field(default_factory=dict)
 
@@ -81,6 +82,8 @@ def load_data(settings: DataSettings) -> Demonstrations:
         for path, loaded in sets
         for episode in _choose(path, loaded, settings.episodes)
     ]
+    if settings.previous_action:
+        episodes = [episode.with_previous_action() for episode in episodes]
     pooled = Demonstrations(episodes, [loaded.env for _, loaded in sets])
     action_chunks(pooled[0], 1, make_transforms(settings))  # refuses transforms that do not fit
     return pooled

@@ -81,3 +81,10 @@ def test_a_mistaken_setting_is_explained(tmp_path, settings, message):
     path = write_robomimic(tmp_path / "a", random_columns())
     with pytest.raises(InputError, match=message):
         load_data(DataSettings(**{"path": path, "horizon": 2} | settings))
+
+
+def test_the_previous_action_joins_the_state_and_never_comes_from_another_episode(tmp_path):
+    columns = random_columns((3, 2))
+    episodes = load_data(DataSettings(write_lerobot(tmp_path, columns), 1, previous_action=True))
+    for episode, column, rows in zip(episodes, columns, ([0, 0, 1], [0, 0]), strict=True):
+        np.testing.assert_array_equal(episode.state["previous_action"], column["action"][rows])

@@ -1,0 +1,92 @@
+"""Learns from Meta-World's scripted experts, and scores the last checkpoint on 50 fresh episodes.
+
+Usage: python benchmarks/imitation.py bc|bc_tokens|frames|sac
+
+bc, bc_tokens  MT10's tasks, from 50 demonstrations each.
+frames         bc from frames and four state values, beside the same policy given black frames,
+               and beside one that is trained without frames.
+sac            sac on pick-place with 10 demonstrations, for 100k simulator steps.
+"""
+
+import shutil
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from jobs import MT10, RUNS, Row, evaluations, fastwam, measure_each, result, save, score, train
+
+from fastwam import load_policy
+from fastwam.envs import ActionRepeat, MetaWorldEnv
+from fastwam.runs.seeds import first_evaluation_seed
+
+FRAME_TASKS = ["button-press-topdown-v3", "drawer-open-v3", "door-open-v3"]
+
+
+def demonstrations(task: str, frames: bool = False) -> Path:
+    path = RUNS / "demonstrations" / f"{task}{'_frames' * frames}.hdf5"
+    if not path.exists():
+        folder = path.with_suffix("")
+        shutil.rmtree(folder, ignore_errors=True)
+        options = [f"env.task={task}", "episodes=50", f"frames={frames}"]
+        fastwam("collect", *options, f"out={path}", f"run_dir={folder}")
+    return path
+
+
+def success_in_the_dark(folder: Path, task: str) -> float:
+    """Return the any-step success of a policy that was trained on frames, and gets black ones."""
+    policy, black = load_policy(folder), np.zeros((84, 84, 3), np.uint8)
+    env, successes = ActionRepeat(MetaWorldEnv(task), 2), 0
+    for episode in range(50):
+        (obs, _), memory = env.reset(seed=first_evaluation_seed(1000) + episode), None
+        for _ in range(100):
+            action, memory = policy.predict({"state": obs, "image": black}, memory)
+            obs, *_, info = env.step(action)
+            if info["is_success"]:
+                successes += 1
+                break
+    return successes / 50
+
+
+def run(name: str, task: str, data: Path, *overrides: str) -> Path:
+    return train(f"imitation/{name}/{task}", f"env.task={task}", f"data.path={data}", *overrides)
+
+
+def summary(folder: Path) -> Row:
+    return {"train_seconds": result(folder)["train_seconds"], **score(folder / "checkpoints/last")}
+
+
+def from_state(algo: str, task: str) -> Row:
+    folder = run(algo, task, demonstrations(task), f"algo={algo}", "eval.every=0")
+    return {"task": task, "seed": 0, **summary(folder)}
+
+
+def from_frames(task: str) -> Row:
+    data, options = demonstrations(task, frames=True), ["experiment=bc_frames", "eval.every=0"]
+    seeing = run("frames", task, data, *options)
+    blind = run("no_frames", task, data, *options, "algo.frames=false")
+    controls = {"black_frames": success_in_the_dark(seeing, task), "no_frames": summary(blind)}
+    return {"task": task, "seed": 0, **summary(seeing), **controls}
+
+
+def with_sac(seed: int) -> Row:
+    task = "pick-place-v3"
+    options = ["data.episodes=10", "steps=50000", "eval.every=5000", f"seed={seed}"]
+    folder = run(f"sac_{seed}", task, demonstrations(task), *options)
+    curve = {line["sim_steps"]: line["success_final"] for line in evaluations(folder)}
+    return {"task": task, "seed": seed, **summary(folder), "success_by_sim_steps": curve}
+
+
+PARTS = {
+    "bc": (partial(from_state, "bc"), MT10),
+    "bc_tokens": (partial(from_state, "bc_tokens"), MT10),
+    "frames": (from_frames, FRAME_TASKS),
+    "sac": (with_sac, range(3)),
+}
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2 or sys.argv[1] not in PARTS:
+        sys.exit(__doc__)
+    if sys.argv[1] == "sac":
+        demonstrations("pick-place-v3")  # once, before the seeds race for it
+    save(f"imitation_{sys.argv[1]}", measure_each(*PARTS[sys.argv[1]]))
