@@ -16,3 +16,6 @@ wrapper:
     max_path_length: 200
   action_repeat:
     repeat: 2
+
+normalizer:
+  min_std: 0.2  # one scale for the positions of hand, objects and goal, which are all in metres

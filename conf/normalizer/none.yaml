@@ -1,6 +1,6 @@
 mode: null
 stats: null  # a statistics file; null computes them, from data.path or from random episodes
-min_std: 0.2  # floors the deviation, so that an object at rest does not saturate once it moves
+min_std: 0.05  # floors the deviation, so that an object at rest does not saturate once it moves
 exception_mode: {}  # a mode for single keys of a dict observation
 stepwise: false  # in imitation, give each position in a chunk its own statistics
 rewards: false  # also divide rewards by the running deviation of the return
