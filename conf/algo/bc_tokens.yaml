@@ -6,3 +6,4 @@ defaults:
 
 algo:
   transformer: [2, 64]
+  batch_size: 64
