@@ -25,7 +25,7 @@ class MetaWorldEnv(gym.Env[Any, Any]):
         horizon: Simulator steps after which an episode is truncated.
         camera: The camera that `render` and videos look through.
         resolution: (width, height) of `render`.
-        shadows: Draw shadows, which is several times slower without a GPU.
+        shadows: Draw shadows and reflections, which is several times slower without a GPU.
         render_mode: Frames are drawn on demand, so "rgb_array" costs nothing until then.
     """
 

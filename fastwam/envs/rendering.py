@@ -88,7 +88,7 @@ class MujocoCamera:
         resolution: (width, height).
         name: A camera of the model, or None for the env's usual view.
         upside_down: Turn each frame by 180 degrees.
-        shadows: Drawing them takes most of a frame's time when there is no GPU.
+        shadows: Draw shadows and reflections, which take most of a frame's time without a GPU.
     """
 
     def __init__(
@@ -107,6 +107,7 @@ class MujocoCamera:
         self._view = _view(sim, name)
         self._scene = mujoco.MjvScene(sim.model, maxgeom=sim.model.ngeom + 1000)
         self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = shadows
+        self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = shadows
         self.antialias = True  # read at the first capture
         self._gl: Any = None
         self._context: Any = None
