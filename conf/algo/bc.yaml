@@ -5,6 +5,7 @@ defaults:
 
 steps: 4_000  # gradient steps
 eval:
+  every: 2_000
   stop_at: null
 data:
   horizon: 8

@@ -17,5 +17,8 @@ wrapper:
   action_repeat:
     repeat: 2
 
+eval:
+  every: 1_000  # episodes are short, and a solved task should stop soon
+
 normalizer:
-  min_std: 0.2  # one scale for the positions of hand, objects and goal, which are all in metres
+  min_std: 0.1  # one scale for the positions of hand, objects and goal, which are all in metres

@@ -8,6 +8,9 @@ env:
   goal_seed: 42
   wrappers: [time_limit]
 
+eval:
+  every: 5_000
+
 wrapper:
   time_limit:
     max_path_length: 500

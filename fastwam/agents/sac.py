@@ -19,9 +19,9 @@ from fastwam.agents.guard import DeferredLosses
 from fastwam.agents.kernels import resolve_precision
 from fastwam.agents.networks import FusedAdamW, Tape
 from fastwam.agents.policy import FastSACPolicy
-from fastwam.errors import InputError, require_count, require_number, suggest
+from fastwam.agents.sac_settings import check_settings, split_auto
+from fastwam.errors import require_number
 
-_CRITIC_REDUCTIONS = ("min", "mean")
 _MOST_BATCHES = 16  # drawn at once
 _LOG_EVERY = 100  # updates between two reads of the losses, each of which waits for the device
 
@@ -32,6 +32,7 @@ class FastSAC(SAC):
     The defaults are the tuned recipe. Arguments not listed here are SB3's own.
 
     Args:
+        target_entropy: As in SB3, or "auto_0.5" for that multiple of "auto", -1 per action value.
         net_arch: The hidden layers' widths, for the actor and for each critic.
         layer_norm: Normalise each hidden layer.
         n_critics: The size of the critics' ensemble.
@@ -55,26 +56,27 @@ class FastSAC(SAC):
         self,
         policy: str | type[FastSACPolicy],
         env: GymEnv | str,
-        learning_rate: float | Schedule = 1e-3,
+        learning_rate: float | Schedule = 2e-3,
         *,
         learning_starts: int = 1000,
         batch_size: int = 128,
-        tau: float = 0.02,
+        tau: float = 0.05,
         gamma: float = 0.95,
-        n_steps: int = 3,
+        n_steps: int = 5,
         ent_coef: str | float = "auto_0.005",
+        target_entropy: str | float = "auto_0.5",
         net_arch: Sequence[int] = (128, 128),
         layer_norm: bool = True,
         n_critics: int = 2,
         n_atoms: int = 51,
-        critic_reduction: str = "mean",
+        critic_reduction: str = "min",
         weight_decay: float = 0.01,
         policy_delay: int = 2,
         update_burst: int = 16,
         actor_average_rate: float = 0.01,
         noise_correlation: float = 0.8,
         demonstration_share: float = 0.25,
-        precision: str = "float32",
+        precision: str = "auto",
         **kwargs: Any,
     ) -> None:
         self.net_arch = list(net_arch)
@@ -101,6 +103,7 @@ class FastSAC(SAC):
             gamma=gamma,
             n_steps=n_steps,
             ent_coef=ent_coef,
+            target_entropy=target_entropy,
             **kwargs,
         )
 
@@ -239,7 +242,7 @@ class FastSAC(SAC):
             self.policy.head.observe(value, done and not info.get("TimeLimit.truncated", False))
 
     def _setup_model(self) -> None:
-        self._check_settings()
+        check_settings(self)
         self.policy_kwargs.update(
             gamma=self.gamma,
             net_arch=self.net_arch,
@@ -251,10 +254,9 @@ class FastSAC(SAC):
         OffPolicyAlgorithm._setup_model(self)  # the buffer and the policy, without SAC's optimisers
 
         action_size = spaces.flatdim(self.action_space)
-        automatic = str(self.target_entropy) == "auto"
-        self.target_entropy: float = -action_size if automatic else float(self.target_entropy)
-        self._learns_temperature = str(self.ent_coef).startswith("auto")
-        temperature = float(str(self.ent_coef).removeprefix("auto").lstrip("_") or 1.0)
+        automatic, entropy = split_auto("target_entropy", self.target_entropy)
+        self.target_entropy: float = -action_size * entropy if automatic else entropy
+        self._learns_temperature, temperature = split_auto("ent_coef", self.ent_coef)
         require_number("ent_coef", temperature, least=1e-12 if self._learns_temperature else 0.0)
         self.log_ent_coef: Tensor = torch.tensor([temperature], device=self.device).log()
         self.actor_optimizer = FusedAdamW(self.policy.actor.parameters(), self.weight_decay)
@@ -262,27 +264,6 @@ class FastSAC(SAC):
         self.temperature_optimizer = FusedAdamW([self.log_ent_coef])
         self.exploration_noise = torch.randn(self.n_envs, action_size, device=self.device)
         self.losses = DeferredLosses()
-
-    def _check_settings(self) -> None:
-        if not isinstance(self.observation_space, spaces.Box):
-            raise InputError(
-                f"FastSAC needs one array as observation, not {self.observation_space}."
-            )
-        if self.use_sde or self.target_update_interval != 1:
-            raise InputError("FastSAC has neither use_sde nor target_update_interval.")
-        if self.critic_reduction not in _CRITIC_REDUCTIONS:
-            hint = suggest(self.critic_reduction, _CRITIC_REDUCTIONS)
-            raise InputError(f"critic_reduction={self.critic_reduction} is unknown. {hint}")
-        for name in ("n_critics", "n_atoms", "policy_delay", "update_burst"):
-            require_count(name, getattr(self, name))
-        for width in self.net_arch or [0]:
-            require_count("Each width in net_arch", width)
-        require_number("weight_decay", self.weight_decay, least=0.0)
-        require_number("actor_average_rate", self.actor_average_rate, 1e-9, 1.0)
-        require_number("noise_correlation", self.noise_correlation, 0.0, 1.0)
-        require_number("demonstration_share", self.demonstration_share, 0.0, 1.0)
-        if self.n_atoms > 1 and self.gamma >= 1:
-            raise InputError("gamma must be below 1 to bound the values, unless n_atoms is 1.")
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "losses", "demonstrations"]

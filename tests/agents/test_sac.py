@@ -19,6 +19,7 @@ from fastwam.agents.demonstrations import demonstration_buffer
 from fastwam.agents.networks import EnsembleMLP, FusedAdamW
 from fastwam.agents.value_heads import CategoricalHead
 from fastwam.data import load_episodes
+from fastwam.errors import InputError
 from fastwam.workflows.config import CONF
 from tests.toy import Cliff, Point, write_demonstrations
 
@@ -211,3 +212,16 @@ def test_updates_in_bursts_add_up_to_one_a_step():
     model = FastSAC("MlpPolicy", Point(), learning_starts=10, update_burst=8, net_arch=[8])
     assert model.learn(25)._n_updates == 8
     assert model.learn(1, reset_num_timesteps=False)._n_updates == 16
+
+
+@pytest.mark.parametrize(("setting", "entropy"), [("auto", -3), ("auto_0.5", -1.5), (0.5, 0.5)])
+def test_an_automatic_target_entropy_grows_with_the_action(setting, entropy):
+    model = FastSAC("MlpPolicy", "Hopper-v5", target_entropy=setting, buffer_size=10)
+    assert model.target_entropy == entropy
+
+
+@pytest.mark.parametrize("name", ["ent_coef", "target_entropy"])
+@pytest.mark.parametrize("value", ["automatic", "auto_", "auto_nan"])
+def test_a_misspelt_auto_is_refused_by_name(name, value):
+    with pytest.raises(InputError, match=name):
+        FastSAC("MlpPolicy", Point(), **{name: value})

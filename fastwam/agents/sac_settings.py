@@ -1,0 +1,43 @@
+"""Reads and checks the arguments of `FastSAC`."""
+
+from typing import TYPE_CHECKING
+
+from gymnasium import spaces
+
+from fastwam.errors import InputError, require_count, require_number, suggest
+
+if TYPE_CHECKING:
+    from fastwam.agents.sac import FastSAC
+
+_CRITIC_REDUCTIONS = ("min", "mean")
+
+
+def split_auto(name: str, value: str | float) -> tuple[bool, float]:
+    """Read SB3's notation: 0.1 is (False, 0.1), "auto" is (True, 1), "auto_0.1" is (True, 0.1)."""
+    text = "auto_1" if value == "auto" else str(value)
+    try:
+        number = float(text.removeprefix("auto_"))
+    except ValueError as error:
+        raise InputError(f"{name} must be a number, auto or auto_NUMBER, not {value}.") from error
+    require_number(name, number)
+    return text.startswith("auto_"), number
+
+
+def check_settings(model: "FastSAC") -> None:
+    if not isinstance(model.observation_space, spaces.Box):
+        raise InputError(f"FastSAC needs one array as observation, not {model.observation_space}.")
+    if model.use_sde or model.target_update_interval != 1:
+        raise InputError("FastSAC has neither use_sde nor target_update_interval.")
+    if model.critic_reduction not in _CRITIC_REDUCTIONS:
+        hint = suggest(model.critic_reduction, _CRITIC_REDUCTIONS)
+        raise InputError(f"critic_reduction={model.critic_reduction} is unknown. {hint}")
+    for name in ("n_critics", "n_atoms", "policy_delay", "update_burst"):
+        require_count(name, getattr(model, name))
+    for width in model.net_arch or [0]:
+        require_count("Each width in net_arch", width)
+    require_number("weight_decay", model.weight_decay, least=0.0)
+    require_number("actor_average_rate", model.actor_average_rate, 1e-9, 1.0)
+    require_number("noise_correlation", model.noise_correlation, 0.0, 1.0)
+    require_number("demonstration_share", model.demonstration_share, 0.0, 1.0)
+    if model.n_atoms > 1 and model.gamma >= 1:
+        raise InputError("gamma must be below 1 to bound the values, unless n_atoms is 1.")
