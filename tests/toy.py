@@ -130,7 +130,7 @@ TINY_STOCK = ["algo.policy_kwargs.net_arch=[16]", "algo.batch_size=16"]
 TINY_BC = ["algo.net_arch=[32]", "algo.batch_size=32", "data.horizon=4", "algo.execute=2"]
 
 
-def write_demonstrations(path, episodes=20):
+def write_demonstrations(path, episodes=20, frames=False):
     """Steer `Point` straight to the origin, and store that in robomimic's layout."""
     env = Point()
     with h5py.File(path, "w") as file:
@@ -144,4 +144,6 @@ def write_demonstrations(path, episodes=20):
             demo = file.create_group(f"data/demo_{seed}")
             demo["obs/state"], demo["next_obs/state"] = states[:-1], states[1:]
             demo["actions"], demo["rewards"] = actions, rewards
+            if frames:
+                demo["obs/front_image"] = np.zeros((20, 16, 16, 3), np.uint8)
     return path

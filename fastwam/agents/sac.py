@@ -167,6 +167,7 @@ class FastSAC(SAC):
         outputs = policy.critic_target.forward(torch.cat([next_obs, sample.action], -1))
         predictions, values = policy.head.read(outputs)
         prediction = (predictions * self._critic_weights(values)).sum(0)
+        assert batch.discounts is not None
         discount = (1 - batch.dones) * batch.discounts
         entropy_bonus = -temperature * sample.log_prob
         return policy.head.backup(prediction, batch.rewards, discount, entropy_bonus)

@@ -97,8 +97,9 @@ def imitation_stats(
     return data_stats(settings.data, episodes, normalizer.cache_dir, normalizer.strict_cache)
 
 
-def data_spaces(layout: Layout) -> tuple[spaces.Space[Any], spaces.Box]:
+def data_spaces(layout: Layout) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
     """Return the spaces of a robot that is known only by its data."""
+    parts: dict[str, spaces.Space[Any]]
     parts = {key: spaces.Box(-np.inf, np.inf, (size,)) for key, size in layout.state.items()}
     frame = spaces.Box(0, 255, (layout.image_size, layout.image_size, 3), np.uint8)
     parts |= dict.fromkeys(layout.cameras, frame)

@@ -22,12 +22,11 @@ from fastwam.evaluation.recorder import Recorder
 from fastwam.workflows.build_env import STACKS, EnvRecipe, with_camera
 from fastwam.workflows.config import Request
 from fastwam.workflows.job import Job
-from fastwam.workflows.replay import Replay
+from fastwam.workflows.replay import SET_BY_ENV, Replay
 from fastwam.workflows.settings import ReplaySettings, parse
 
 log = logging.getLogger(__name__)
 
-_GROUPS = ("env", "wrapper", "normalizer")
 _PROGRESS_LINES = 5
 
 
@@ -51,7 +50,7 @@ class CollectSettings(ReplaySettings):
 
 def main(cfg: DictConfig) -> None:
     request = Request.from_hydra(cfg)
-    own = {key: value for key, value in request.config.items() if key not in _GROUPS}
+    own = {key: value for key, value in request.config.items() if key not in SET_BY_ENV}
     settings = parse(CollectSettings, own)
     torch.set_num_threads(settings.threads)
 

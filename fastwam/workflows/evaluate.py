@@ -26,7 +26,7 @@ from fastwam.workflows.build_data import DataSettings, load_data
 from fastwam.workflows.build_imitator import split_episodes
 from fastwam.workflows.config import Request
 from fastwam.workflows.filming import film
-from fastwam.workflows.replay import ENV_GROUPS, Replay
+from fastwam.workflows.replay import SET_BY_ENV, Replay
 from fastwam.workflows.settings import EvalSettings, parse
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def main(cfg: DictConfig) -> None:
     request = Request.from_hydra(cfg)
     if "normalizer" in request.typed:
         raise InputError("normalizer cannot be chosen: a checkpoint brings its own.")
-    own = {k: v for k, v in request.config.items() if k not in (*ENV_GROUPS, "normalizer")}
+    own = {k: v for k, v in request.config.items() if k not in SET_BY_ENV}
     settings = parse(EvalSettings, own)
     torch.set_num_threads(settings.threads)
     listed = settings.checkpoint if isinstance(settings.checkpoint, list) else [settings.checkpoint]

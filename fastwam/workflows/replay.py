@@ -17,6 +17,7 @@ from fastwam.workflows.settings import ReplaySettings
 from fastwam.workflows.trust import require_trusted
 
 ENV_GROUPS = ("env", "wrapper")
+SET_BY_ENV = (*ENV_GROUPS, "normalizer", "eval")  # an env's config also tunes training
 
 
 @dataclass(frozen=True)

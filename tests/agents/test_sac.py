@@ -107,7 +107,8 @@ def test_the_backward_pass_equals_autograd(layer_norm, outputs):
 
 @pytest.mark.parametrize("reduction", ["min", "mean"])
 def test_the_tuned_losses_have_autograds_gradients(reduction, monkeypatch):
-    model = FastSAC("MlpPolicy", Point(), critic_reduction=reduction, **SMALL).learn(220)
+    settings = {**SMALL, "critic_reduction": reduction, "precision": "float32"}
+    model = FastSAC("MlpPolicy", Point(), **settings).learn(220)
     policy, taken = model.policy, []
     for optimizer in (model.actor_optimizer, model.critic_optimizer):
         monkeypatch.setattr(optimizer, "step", lambda gradients, _: taken.append(gradients))
@@ -175,8 +176,9 @@ def test_it_ends_an_episode_early_only_when_that_pays(reward, length):
     assert lengths == [length]
 
 
-def test_it_learns_in_bfloat16():
-    model = FastSAC("MlpPolicy", Point(), precision="bfloat16", **SMALL).learn(1000)
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_it_learns_in_each_precision(precision):
+    model = FastSAC("MlpPolicy", Point(), precision=precision, **SMALL).learn(1000)
     assert evaluate_policy(model, Monitor(Point()), 20)[0] > -4
 
 

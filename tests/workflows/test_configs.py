@@ -24,6 +24,7 @@ COMPANY = {
     "data=demonstrations": [*POINT, "data.path=demos.hdf5"],
     "tokenizer=alpert": [*POINT, "algo=bc_tokens", "data.path=demos.hdf5"],
     "tokenizer=classic": [*POINT, "algo=bc_tokens", "data.path=demos.hdf5"],
+    "experiment=bc_frames": ["env=none", "data.path=frames.hdf5", "algo.state_dims=1"],
     "algo=dqn": [*POINT, "+env.kwargs.discrete=true"],
     "wrapper=camera": [*POINT, "algo=ppo", "algo.n_steps=64"],
     "wrapper=render": [*POINT, "env.id=TwoKeys-v0", "wrapper.render.camera_key=view", "algo=ppo"],
@@ -38,6 +39,7 @@ def test_every_option_builds(option, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["train.py"])
     monkeypatch.chdir(tmp_path)
     write_demonstrations("demos.hdf5", episodes=5)
+    write_demonstrations("frames.hdf5", episodes=5, frames=True)
     group, name = option.split("=")
     spelling = {
         "wrapper": f"env.wrappers=[{name}]",

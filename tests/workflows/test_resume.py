@@ -147,7 +147,7 @@ def test_a_new_learning_rate_takes_effect_and_is_logged(cli, finished):
         ([*TD3, "algo.learning_starts=80", "+env.kwargs.scale=1e30"], "step 81: train/critic_loss"),
         (
             [*TINY_SAC, "algo.learning_starts=80", "algo.n_atoms=1", "+env.kwargs.scale=1e30"],
-            "step 81: train/critic_loss",
+            "step 96: train/critic_loss",  # the first burst of updates
         ),
         (
             [

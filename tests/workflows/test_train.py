@@ -113,6 +113,7 @@ def test_envs_in_subprocesses_train_as_they_do_in_process_with_an_update_per_ste
             f"subprocess={name}",
             "steps=100",
             "eval.every=50",
+            "algo.update_burst=1",
         ]
         cli.ok("train", *POINT, *TINY_SAC, *overrides, f"run_dir=in_{name}")
     assert [line["step"] for line in cli.jsonl("in_true/evaluations.jsonl")] == [50, 100]

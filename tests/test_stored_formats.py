@@ -1,0 +1,25 @@
+"""Files that version 1 of each format wrote. The other formats' tests stand beside their code."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from fastwam.data import load_stats
+from fastwam.data.stats_file import stats_to_json
+from fastwam.reports.runs import read_runs
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def test_statistics_of_format_1_open_whole():
+    path = FIXTURES / "bc_v1/stats.json"
+    stats = load_stats(path)
+    np.testing.assert_allclose(stats["state"]["state"]["global_max"], [0.8861122, 7.0])
+    assert stats_to_json(stats) == json.loads(path.read_text())
+
+
+def test_a_result_of_format_1_is_still_reported():
+    (run,) = read_runs([FIXTURES / "run_v1"])
+    assert run.status == "finished"
+    assert run.evaluations[-1]["return_mean"] == -8.430790367536247
