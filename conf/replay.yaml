@@ -1,6 +1,6 @@
 # What the commands that run a policy share.
 threads: 1  # PyTorch's; results are bit for bit the same only at the same number
-device: cpu  # or cuda
+device: cpu  # or cuda, or auto: a GPU for large networks and for frames
 trust: false  # let a stored config import classes that no config on the search path names
 
 video:

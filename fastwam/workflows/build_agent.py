@@ -21,6 +21,7 @@ from fastwam.runs.machine import available_memory
 from fastwam.runs.seeds import Stream, derive_seed
 from fastwam.workflows.build_schedules import SCHEDULED_BY_SB3, at_start
 from fastwam.workflows.config import build
+from fastwam.workflows.devices import suits_gpu
 from fastwam.workflows.settings import TrainSettings
 
 # SB3 takes any value for these, and fails late or not at all.
@@ -115,13 +116,15 @@ def make_idle_agent(algo: Mapping[str, Any], env: SpacesOnlyEnv, device: str) ->
     return _construct(at_start("algo", algo), env, device=device, **small)
 
 
-def _construct(algo: Mapping[str, Any], env: Any, **live: Any) -> BaseAlgorithm:
+def _construct(algo: Mapping[str, Any], env: Any, device: str, **live: Any) -> BaseAlgorithm:
     space = env.observation_space
     image_or_vector = "CnnPolicy" if is_image_space(space) else "MlpPolicy"
     policy = "MultiInputPolicy" if isinstance(space, spaces.Dict) else image_or_vector
     algorithm = algorithm_class(algo)
     if "policy" not in algo and policy not in algorithm.policy_aliases:
         raise InputError(f"{algorithm.__name__} cannot take observations of {describe(space)}.")
+    # To SB3, "auto" is a GPU wherever there is one.
+    live["device"] = "cpu" if device == "auto" and not suits_gpu(algo, space) else device
     agent: BaseAlgorithm = build("algo", {"policy": policy, **algo}, env=env, **live)
     return agent
 
