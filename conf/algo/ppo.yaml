@@ -1,13 +1,18 @@
-_target_: stable_baselines3.PPO
-learning_rate: 1.0e-3
-n_steps: 1024  # per env, between updates
-batch_size: 64
-n_epochs: 10
-gamma: 0.95
-gae_lambda: 0.9
-clip_range: 0.2
-ent_coef: 0.0
-vf_coef: 0.5
-max_grad_norm: 0.5
-policy_kwargs:
-  net_arch: [64, 64]
+# @package _global_
+algo:
+  _target_: stable_baselines3.PPO
+  learning_rate: 4.0e-4
+  n_steps: 2048  # per env, between updates
+  batch_size: 64
+  n_epochs: 10
+  gamma: 0.95
+  gae_lambda: 0.95
+  clip_range: 0.2
+  ent_coef: 0.0
+  vf_coef: 0.5
+  max_grad_norm: 0.5
+  policy_kwargs:
+    net_arch: [64, 64]
+
+normalizer:
+  rewards: true  # or a large value loss takes up all of the clipped gradient
