@@ -7,17 +7,27 @@ unseen    Five other tasks, drawn at random, seed 0.
 sb3       Stock SB3's SAC on three of MT10's tasks, seed 0.
 ablation  The recipe less one ingredient at a time, on three tasks for 50k simulator steps, seed 0.
 plot      Draws docs/images/learning.png. $FASTWAM_SAMPLE_DATA has the published curves.
+
+Each row is saved as it comes. Those that results/ holds for today's settings are not run again.
 """
 
+import hashlib
+import json
 import random
+import re
 import sys
+from threading import Lock
 
-from jobs import MT10, Row, evaluations, measure_each, result, save, score, train
+import yaml
+from jobs import MT10, RESULTS, Row, evaluations, measure_each, result, save, score, train
+
+from fastwam.runs.files import read_json
+from fastwam.workflows.config import CONF
 
 THREE_TASKS = ["window-open-v3", "drawer-open-v3", "door-open-v3"]
 ABLATIONS = {
     "whole recipe": [],
-    "independent noise": ["algo.noise_correlation=0"],
+    "independent noise, no holds": ["algo.noise_correlation=0", "algo.hold_rate=0"],
     "scalar critics": ["algo.n_atoms=1"],
     "one-step returns": ["algo.n_steps=1"],
     "no layer norm": ["algo.layer_norm=false"],
@@ -47,7 +57,9 @@ def jobs(part: str) -> list[Job]:
 
 def measure(job: Job) -> Row:
     task, seed, steps, variant, overrides = job
-    name = f"learning/{variant.replace(' ', '_')}/{task}_{seed}"
+    name = (
+        f"learning_{settings_digest()}/{'_'.join(re.findall(r'[a-z0-9]+', variant))}/{task}_{seed}"
+    )
     settings = [f"env.task={task}", f"seed={seed}", f"steps={steps}", *overrides]
     run = train(name, *settings, "eval.every=2500", "eval.stop_at=null")
     curve = evaluations(run)
@@ -59,12 +71,34 @@ def measure(job: Job) -> Row:
     }
 
 
+def settings_digest() -> str:
+    files = ["algo/sac.yaml", "algo/sb3_sac.yaml", "env/metaworld.yaml"]
+    settings = [yaml.safe_load((CONF / file).read_text()) for file in files]
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def measure_missing(part: str) -> None:
+    path, digest, lock = RESULTS / f"learning_{part}.json", settings_digest(), Lock()
+    stored = read_json(path) if path.exists() else {}
+    rows = stored["results"] if stored.get("settings") == digest else []
+    done = {(row["task"], row["seed"], row["variant"]) for row in rows}
+
+    def add(job: Job) -> Row:
+        row = measure(job)
+        with lock:
+            rows.append(row)
+            save(path.stem, rows, settings=digest)
+        return row
+
+    measure_each(add, [job for job in jobs(part) if (job[0], job[1], job[3]) not in done])
+
+
 if __name__ == "__main__":
     if sys.argv[1:] == ["plot"]:
         from learning_plot import plot
 
         plot(THREE_TASKS)
     elif sys.argv[1:] in (["mt10"], ["unseen"], ["sb3"], ["ablation"]):
-        save(f"learning_{sys.argv[1]}", measure_each(measure, jobs(sys.argv[1])))
+        measure_missing(sys.argv[1])
     else:
         sys.exit(__doc__)

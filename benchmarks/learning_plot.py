@@ -17,8 +17,8 @@ PEERS = {"tdmpc2": ("TD-MPC2", "*"), "sac": ("SAC", "s"), "dreamerv3": ("Dreamer
 
 
 def draw_by_steps(axes: Axes, rows: list[Row]) -> None:
-    seeds = [[row for row in rows if row["seed"] == seed] for seed in range(3)]
-    curves = np.array([[row["curve"] for row in runs] for runs in seeds]).mean(1)
+    seeds = [[row["curve"] for row in rows if row["seed"] == seed] for seed in range(3)]
+    curves = np.array([runs for runs in seeds if len(runs) == len(MT10)]).mean(1)
     last = rows[0]["sim_steps"]
     steps = np.linspace(0, last, curves.shape[1] + 1)[1:]
     axes.plot(steps, curves.mean(0), color=OURS, label="algo=sac")
