@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -99,6 +100,7 @@ class EvalMetricCallback(EvalCallback):
         self._given_schedules = dict(schedules or {})
         self._stop_at = stop_at
         self._confirm_episodes = confirm_episodes
+        self._failures: Counter[int] = Counter()  # of confirming episodes, by seed
         self._evaluate_at_end = evaluate_at_end
         self.aggregations = declared_aggregations(raw_envs)
         self.scores: dict[str, float] = {}
@@ -173,10 +175,16 @@ class EvalMetricCallback(EvalCallback):
         if self._stop_at is None or self.scores.get("success_final", -1.0) < self._stop_at:
             return False
         # A few episodes cannot tell 80% from 95%. Give up as soon as too many more have failed.
+        # Playing earlier failures first comes to the same answer sooner.
         failures_left = math.floor((1 - self._stop_at) * self._confirm_episodes + 1e-9)
-        first_seed = self._first_seed + self.n_eval_episodes
-        for rollout in self._player.play(self._policy(), first_seed, self._confirm_episodes):
-            failures_left -= not rollout.success_final
+        policy, wave = self._policy(), self._player.envs.num_envs
+        first = self._first_seed + self.n_eval_episodes
+        end = first + self._confirm_episodes
+        for seed in sorted(range(first, end, wave), key=lambda seed: -self._failures[seed]):
+            rollouts = self._player.play(policy, seed, min(wave, end - seed))
+            failures = sum(not rollout.success_final for rollout in rollouts)
+            self._failures[seed] += failures
+            failures_left -= failures
             if failures_left < 0:
                 return False
         return True

@@ -135,6 +135,23 @@ def test_training_stops_only_when_further_episodes_confirm_the_score(good_episod
     assert model.num_timesteps == steps
 
 
+def test_a_confirmation_starts_with_the_episodes_that_failed_the_last_one():
+    played = []
+
+    class FailsOnce(Counter):
+        def reset(self, *, seed=None, options=None):
+            if seed is not None:
+                played.append(seed)
+                self._succeed_at = set() if seed - played[0] == 4 else {2}
+            return super().reset(seed=seed)
+
+    callback = EvalMetricCallback(
+        FailsOnce(terminate_at=2), n_eval_episodes=1, eval_freq=8, stop_at=1, confirm_episodes=9
+    )
+    learn(make_ppo(measured()), callback)
+    assert [seed - played[0] for seed in played] == [0, 1, 2, 3, 4, 0, 4]
+
+
 def test_sampled_evaluation_does_not_change_the_trained_weights():
     weights = []
     for callback in (None, EvalMetricCallback(Point(), eval_freq=4, deterministic=False)):
