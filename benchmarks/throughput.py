@@ -4,7 +4,8 @@ Usage: python benchmarks/throughput.py   (after `pip install sbx-rl`, on Linux)
 
 Each contender lives in a process of its own, pinned to one core or two, and they take turns. A step
 is one action, two simulator steps and one update. All but `sac` have SB3's default settings. A
-floor is the matrix products of one `sac_classic` update, with nothing between them.
+floor is the matrix products of one `sac_classic` update, with nothing between them. bfloat16 takes
+part only where the processor has it natively.
 """
 
 import multiprocessing
@@ -87,9 +88,18 @@ def serve(name: str, threads: int, pipe: Connection) -> None:
     pipe.send(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)  # Linux counts kilobytes
 
 
+def contenders() -> list[str]:
+    import torch
+
+    from fastwam.agents.kernels import resolve_precision
+
+    native = resolve_precision("auto", torch.device("cpu")) is torch.bfloat16
+    return [name for name in CONTENDERS if native or "bfloat16" not in name]
+
+
 def race(threads: int) -> list[dict[str, object]]:
     context, pipes = multiprocessing.get_context("spawn"), {}
-    for name in CONTENDERS:
+    for name in contenders():
         pipes[name], theirs = context.Pipe()
         context.Process(target=serve, args=(name, threads, theirs), daemon=True).start()
         theirs.close()
