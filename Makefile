@@ -9,7 +9,7 @@ train: $(VENV)/.installed
 	$(BIN)/python train.py env=metaworld algo=sac $(ARGS)
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadscope $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

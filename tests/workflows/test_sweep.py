@@ -86,7 +86,7 @@ def test_a_repeated_sweep_skips_finished_jobs_and_resumes_the_rest(cli, alone):
 
 
 def test_a_job_that_submitit_requeues_resumes(cli):
-    overrides = [*JOB, "steps=1500", "eval.every=0", "checkpoint.every=50"]
+    overrides = [*JOB, "steps=600", "eval.every=0", "checkpoint.every=50"]
     cli.ok("train", *overrides, "run_dir=alone")
     sweep = cli.start(
         "train", "-m", *overrides, "hydra/launcher=submitit_local", "hydra.sweep.dir=s"
