@@ -14,7 +14,6 @@ Each row is saved as it comes. Those that results/ holds for today's settings ar
 import hashlib
 import json
 import random
-import re
 import sys
 from threading import Lock
 
@@ -27,7 +26,7 @@ from fastwam.workflows.config import CONF
 THREE_TASKS = ["window-open-v3", "drawer-open-v3", "door-open-v3"]
 ABLATIONS = {
     "whole recipe": [],
-    "independent noise, no holds": ["algo.noise_correlation=0", "algo.hold_rate=0"],
+    "independent noise": ["algo.noise_correlation=0"],
     "scalar critics": ["algo.n_atoms=1"],
     "one-step returns": ["algo.n_steps=1"],
     "no layer norm": ["algo.layer_norm=false"],
@@ -57,9 +56,7 @@ def jobs(part: str) -> list[Job]:
 
 def measure(job: Job) -> Row:
     task, seed, steps, variant, overrides = job
-    name = (
-        f"learning_{settings_digest()}/{'_'.join(re.findall(r'[a-z0-9]+', variant))}/{task}_{seed}"
-    )
+    name = f"learning_{settings_digest()}/{variant.replace(' ', '_')}/{task}_{seed}"
     settings = [f"env.task={task}", f"seed={seed}", f"steps={steps}", *overrides]
     run = train(name, *settings, "eval.every=2500", "eval.stop_at=null")
     curve = evaluations(run)

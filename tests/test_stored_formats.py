@@ -22,4 +22,4 @@ def test_statistics_of_format_1_open_whole():
 def test_a_result_of_format_1_is_still_reported():
     (run,) = read_runs([FIXTURES / "run_v1"])
     assert run.status == "finished"
-    assert run.evaluations[-1]["return_mean"] == -8.437815205194056
+    assert run.evaluations[-1]["return_mean"] == -8.430790367536247

@@ -20,7 +20,5 @@ policy_delay: 1
 update_burst: 1
 actor_average_rate: 1.0
 noise_correlation: 0.0
-hold_rate: 0.0
-longest_hold: 15
 demonstration_share: 0.25
 precision: auto

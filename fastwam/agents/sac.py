@@ -15,7 +15,6 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, ReplayBufferSamples, Schedule
 from torch import Tensor
 
-from fastwam.agents.exploration import Exploration
 from fastwam.agents.guard import DeferredLosses
 from fastwam.agents.kernels import resolve_precision
 from fastwam.agents.networks import FusedAdamW, Tape
@@ -44,9 +43,8 @@ class FastSAC(SAC):
         update_burst: Updates are put off until this many are due. Alternating them with the
             simulator's steps empties the processor's caches, which slows both.
         actor_average_rate: How far each actor update moves the average that acts deterministically.
-        noise_correlation: Between successive draws of the noise that explores.
-        hold_rate: The chance, per step, that an action value starts to be held at a limit.
-        longest_hold: In steps.
+        noise_correlation: Between successive draws of the noise that explores. Independent ones
+            cancel out, and leave a robot near where it would have been without them.
         demonstration_share: Of each batch, once `use_demonstrations` has been called.
         precision: The hidden layers' "float32" or "bfloat16", or "auto" for bfloat16 where native.
     """
@@ -77,8 +75,6 @@ class FastSAC(SAC):
         update_burst: int = 16,
         actor_average_rate: float = 0.01,
         noise_correlation: float = 0.8,
-        hold_rate: float = 0.01,
-        longest_hold: int = 15,
         demonstration_share: float = 0.25,
         precision: str = "auto",
         **kwargs: Any,
@@ -93,8 +89,6 @@ class FastSAC(SAC):
         self.update_burst = update_burst
         self.actor_average_rate = actor_average_rate
         self.noise_correlation = noise_correlation
-        self.hold_rate = hold_rate
-        self.longest_hold = longest_hold
         self.demonstration_share = demonstration_share
         self.precision = precision
         self.demonstrations: ReplayBuffer | None = None
@@ -221,12 +215,13 @@ class FastSAC(SAC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the action for the env and, scaled to [-1, 1], the one for the buffer."""
         with torch.inference_mode():
-            noise = self.exploration.draw()
+            noise, kept = self.exploration_noise, self.noise_correlation
+            noise.mul_(kept).add_(torch.randn_like(noise), alpha=math.sqrt(1 - kept**2))
             if self.num_timesteps < learning_starts:
                 action = torch.erf(noise / math.sqrt(2))  # uniform on [-1, 1]
             else:
                 obs = torch.as_tensor(self._last_obs, device=self.device)
-                action = self.exploration.hold(self.policy.explore(obs.flatten(1), noise))
+                action = self.policy.explore(obs.flatten(1), noise)
         scaled = action.cpu().numpy().reshape(n_envs, *self.action_space.shape or ())
         if np.isnan(scaled).any():
             self.losses.read()  # raises, if a loss is the cause
@@ -268,14 +263,12 @@ class FastSAC(SAC):
         self.actor_optimizer = FusedAdamW(self.policy.actor.parameters(), self.weight_decay)
         self.critic_optimizer = FusedAdamW(self.policy.critic.parameters(), self.weight_decay)
         self.temperature_optimizer = FusedAdamW([self.log_ent_coef])
-        self.exploration = Exploration(
-            (self.n_envs, action_size), self.noise_correlation, self.hold_rate, self.longest_hold
-        ).to(self.device)
+        self.exploration_noise = torch.randn(self.n_envs, action_size, device=self.device)
         self.losses = DeferredLosses()
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "losses", "demonstrations"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
-        optimizers = ["actor_optimizer", "critic_optimizer", "temperature_optimizer"]
-        return ["policy", "exploration", *optimizers], ["log_ent_coef"]
+        modules = ["policy", "actor_optimizer", "critic_optimizer", "temperature_optimizer"]
+        return modules, ["log_ent_coef", "exploration_noise"]

@@ -31,13 +31,13 @@ def check_settings(model: "FastSAC") -> None:
     if model.critic_reduction not in _CRITIC_REDUCTIONS:
         hint = suggest(model.critic_reduction, _CRITIC_REDUCTIONS)
         raise InputError(f"critic_reduction={model.critic_reduction} is unknown. {hint}")
-    for name in ("n_critics", "n_atoms", "policy_delay", "update_burst", "longest_hold"):
+    for name in ("n_critics", "n_atoms", "policy_delay", "update_burst"):
         require_count(name, getattr(model, name))
     for width in model.net_arch or [0]:
         require_count("Each width in net_arch", width)
     require_number("weight_decay", model.weight_decay, least=0.0)
     require_number("actor_average_rate", model.actor_average_rate, 1e-9, 1.0)
-    for name in ("noise_correlation", "hold_rate", "demonstration_share"):
-        require_number(name, getattr(model, name), 0.0, 1.0)
+    require_number("noise_correlation", model.noise_correlation, 0.0, 1.0)
+    require_number("demonstration_share", model.demonstration_share, 0.0, 1.0)
     if model.n_atoms > 1 and model.gamma >= 1:
         raise InputError("gamma must be below 1 to bound the values, unless n_atoms is 1.")

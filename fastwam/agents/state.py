@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Mapping
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -33,15 +32,15 @@ _EPISODE_WINDOWS = ("ep_info_buffer", "ep_success_buffer")
 def capture_agent(model: BaseAlgorithm) -> dict[str, Any]:
     """Return the agent's state, apart from the policy's weights.
 
-    The replay buffer is shared, not copied. The state stays good until the next update all the
-    same: a rollout only adds rows, and repeating it adds the same rows again.
+    The optimisers and the replay buffer are shared, not copied. The state stays good until the next
+    update all the same: a rollout only adds rows, and repeating it adds the same rows again.
     """
     _, tensor_names = model._get_torch_save_params()
     buffer = getattr(model, "replay_buffer", None)
     return {
         "attributes": {name: getattr(model, name) for name in _ATTRIBUTES if hasattr(model, name)},
         "windows": {name: list(getattr(model, name) or ()) for name in _EPISODE_WINDOWS},
-        "optimizers": {k: deepcopy(v) for k, v in model.get_parameters().items() if k != "policy"},
+        "optimizers": {k: v for k, v in model.get_parameters().items() if k != "policy"},
         "tensors": {name: recursive_getattr(model, name).detach().clone() for name in tensor_names},
         "buffer": None if buffer is None else _capture_buffer(buffer),
         "noise": [getattr(process, "noise_prev", None) for process in _noises(model)],
