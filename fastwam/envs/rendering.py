@@ -66,6 +66,8 @@ class _ResizingCamera:
     def __init__(self, env: Env, resolution: Sequence[int]) -> None:
         self._env = env
         self._resolution = resolution
+        if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+            os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame prints an error
 
     def capture(self) -> Frame:
         frame = self._env.render() if self._env.render_mode == "rgb_array" else None

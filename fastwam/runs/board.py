@@ -33,11 +33,10 @@ class Board(Logger):
         """Log a video file as a small GIF. PyTorch's `add_video` would need moviepy."""
         count, seconds = imageio_ffmpeg.count_frames_and_secs(str(path.absolute()))
         fps = min(count, _GIF_MOST_FRAMES) / max(seconds, 0.01)
-        reader = imageio_ffmpeg.read_frames(
-            str(path.absolute()), output_params=["-vf", f"fps={fps},scale={_GIF_WIDTH}:-1"]
-        )
-        width, height = next(reader)["size"]
-        frames = [Image.frombytes("RGB", (width, height), data) for data in reader]
+        reader = imageio_ffmpeg.read_frames(str(path.absolute()), output_params=["-r", str(fps)])
+        size = next(reader)["size"]  # the reader warns of any scaling that it is asked for
+        width, height = _GIF_WIDTH, max(round(_GIF_WIDTH * size[1] / size[0]), 1)
+        frames = [Image.frombytes("RGB", size, data).resize((width, height)) for data in reader]
         palette = frames[0].quantize(method=Image.Quantize.FASTOCTREE)
         first, *rest = (
             frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames

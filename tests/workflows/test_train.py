@@ -51,6 +51,7 @@ def test_the_main_job_leaves_a_whole_run_folder(cli, opengl):
     assert f"{relative}/videos/episode_000.mp4" in done.stdout
     assert f"fastwam eval checkpoint={relative}" in done.stdout
     assert "\x1b" not in done.stdout
+    assert "frame size" not in done.stdout + done.stderr
 
     board = events(run)
     assert {"eval/success_final", "train/critic_loss"} <= set(board.Tags()["scalars"])
