@@ -44,7 +44,7 @@ def load_stats(path: str | os.PathLike[str]) -> Stats:
     if not isinstance(content, dict) or not any(side in content for side in SIDES):
         raise InputError(f'{path} is not a statistics file: it has no "state" and no "action".')
     if content.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(f"{path} has format {content['format_version']}. Upgrade fastwam.")
+        raise InputError(f"{path} has format {content['format_version']!r}. Upgrade fastwam.")
 
     stats: Stats = {name: content[name] for name in _COUNTS if name in content}
     for side in SIDES:
