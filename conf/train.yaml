@@ -6,6 +6,7 @@ defaults:
   - noise: none
   - data: demonstrations
   - tokenizer: alpert
+  - reward: progress
   - normalizer: zscore
   - env: metaworld
   - algo: sac
@@ -20,6 +21,7 @@ seed: 0
 steps: 100_000  # agent steps, summed over the envs
 n_envs: 1
 subprocess: false  # step each env in a process of its own
+algo_wrappers: []  # those that the algorithm needs; added outermost unless the env lists them
 objective: return_mean  # the last evaluation's score that a search maximises
 
 eval:
@@ -41,5 +43,6 @@ hydra:
       Train a policy. Examples:
         fastwam train env=metaworld env.task=push-v3 algo=sac seed=1
         fastwam train env=gym env.id=Pendulum-v1 algo=ppo n_envs=4
+        fastwam train env.task=window-close-v3 reward.path=DIR
         fastwam train resume=RUN
         fastwam train -m env.task=reach-v3,push-v3 seed=0,1,2

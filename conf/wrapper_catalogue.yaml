@@ -4,6 +4,7 @@ defaults:
       - action_repeat
       - action_size
       - action_smoothness
+      - arm_state
       - camera
       - episode_monitor
       - frame_stack

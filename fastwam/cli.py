@@ -16,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from fastwam import __version__
 from fastwam.errors import FastwamError, suggest
+from fastwam.workflows import config_files
 from fastwam.workflows.config import CONF, explain, prepare_overrides
 from fastwam.workflows.sweep import stop_jobs_on_signal
 
@@ -27,11 +28,14 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "train": Command("train", "train a policy, or resume a run"),
+    "check": Command("check", "test an env as training would build it"),
     "eval": Command("evaluate", "score and film checkpoints"),
     "collect": Command("collect", "record demonstrations from an expert or a checkpoint"),
     "stats": Command("stats", "compute the statistics of demonstrations"),
     "tokenizer": Command("tokenizer", "fit an action tokenizer to demonstrations"),
+    "reward": Command("reward", "fit a reward model to videos"),
     "report": Command("report", "compare runs and sweeps in tables, figures and a page"),
+    "export": Command("export", "write a policy as ONNX, or for stock SB3"),
 }
 
 
@@ -65,6 +69,7 @@ def run(name: str) -> None:
             _fail(str(error))
 
     sys.path.append(str(Path.cwd()))  # the user's own envs and wrappers, as for `python train.py`
+    config_files.register()
     sys.argv[1:] = prepare_overrides(name, sys.argv[1:])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves reporting to the handlers below
     if any(re.fullmatch("-m|--multirun|hydra.mode=MULTIRUN", arg) for arg in sys.argv):

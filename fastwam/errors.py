@@ -3,6 +3,7 @@
 import difflib
 import math
 from collections.abc import Iterable
+from importlib.util import find_spec
 from numbers import Integral, Real
 
 
@@ -48,3 +49,10 @@ def require_number(
     if not least <= float(value) <= most:
         bounds = f"{least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
         raise InputError(f"{name} must be {bounds}, but is {value!r}.")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Refuse to go on without the modules that one of the package's extras installs."""
+    for module in modules:
+        if find_spec(module) is None:
+            raise FastwamError(f"This needs {module}. Install it with: pip install '.[{extra}]'")

@@ -13,6 +13,8 @@ from hypothesis import settings
 
 from fastwam.envs import MetaWorldEnv
 from fastwam.envs.rendering import RenderError
+from fastwam.errors import InputError
+from fastwam.nn.resnet import read_weights
 from tests import forked
 
 ROOT = Path(__file__).parents[1]
@@ -21,11 +23,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 torch.set_num_threads(1)
 
-# Forking from a server that has done the imports saves about five seconds a command.
 FORKSERVER = multiprocessing.get_context("forkserver")
-FORKSERVER.set_forkserver_preload(
-    ["fastwam.cli", "fastwam.workflows.train", "metaworld", "torch._dynamo"]
-)
+FORKSERVER.set_forkserver_preload(["tests.preloaded"])
 
 
 @dataclass
@@ -122,3 +121,14 @@ def sample_data():
     if not os.environ.get("FASTWAM_SAMPLE_DATA"):
         pytest.skip("FASTWAM_SAMPLE_DATA does not point at the public sample data.")
     return Path(os.environ["FASTWAM_SAMPLE_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def resnet18():
+    """The hub's name of a ResNet-18. Skips where it cannot be downloaded."""
+    name = "timm/resnet18.a1_in1k"
+    try:
+        read_weights(name)
+    except InputError as error:
+        pytest.skip(str(error))
+    return name

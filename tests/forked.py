@@ -2,7 +2,10 @@
 
 import multiprocessing
 import os
+import re
 import sys
+
+from hydra._internal.hydra import Hydra
 
 from fastwam import cli
 from tests import toy  # noqa: F401  (registers its envs)
@@ -16,6 +19,8 @@ def run_command(args, cwd, environ, streams, path):
         os.dup2(os.open(streams / name, os.O_WRONLY | os.O_APPEND), descriptor)
     sys.path[:] = [os.path.abspath(entry) for entry in path]  # noqa: PTH100
     sys.argv = ["fastwam", *args]
+    if not any(re.fullmatch("-m|--multirun|hydra.mode=.*", arg) for arg in args):
+        Hydra.get_mode = lambda *_, **__: None  # which composes the whole config to find none
     try:
         cli.main()
     finally:  # joblib stops its idle workers in an exit hook that a forked process skips

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import h5py
+import imageio_ffmpeg
 import numpy as np
 from gymnasium import spaces
 
@@ -120,6 +121,45 @@ class TwoKeys(gym.ObservationWrapper):
         return {"x": observation.astype(np.float64), "view": np.zeros((36, 36, 3), np.uint8)}
 
 
+class SeenPoint(Point):
+    """`Point`, drawn as a bar. With `scrambled`, its reward and its success are noise."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
+    render_mode = "rgb_array"
+
+    def __init__(self, scrambled=False, **kwargs):
+        super().__init__(**kwargs)
+        self._noise = np.random.default_rng(0) if scrambled else None
+
+    def step(self, action):
+        obs, reward, terminated, truncated, info = super().step(action)
+        if self._noise is not None:
+            reward, info = 100 * self._noise.normal(), {"is_success": self._noise.random() < 0.9}
+        return obs, reward, terminated, truncated, info
+
+    def render(self):
+        return draw_point(self._x)
+
+
+def draw_point(x):
+    bar = np.exp(-np.square((np.linspace(-1.5, 1.5, 32) - x) / 0.2))
+    return (np.tile(bar[:, None], (32, 1, 1)) * (250, 120, 40)).astype(np.uint8)
+
+
+class SplitPoint(gym.ObservationWrapper):
+    """`Point` with a dict observation, whose keys have scales of their own."""
+
+    def __init__(self, **kwargs):
+        super().__init__(Point(**kwargs))
+        part = spaces.Box(-np.inf, np.inf, (1,))
+        self.observation_space = spaces.Dict(x=part, far=part)
+
+    def observation(self, observation):
+        return {"x": observation[:1], "far": 100 + 30 * observation[:1]}
+
+
+gym.register("SeenPoint-v0", SeenPoint)
+gym.register("SplitPoint-v0", SplitPoint)
 gym.register("Point-v0", Point)
 gym.register("TwoKeys-v0", TwoKeys)
 
@@ -127,6 +167,8 @@ gym.register("TwoKeys-v0", TwoKeys)
 POINT = ["env=gym", "env.id=Point-v0", "video.episodes=0", "eval.episodes=3", "eval.stop_at=null"]
 TINY_SAC = ["algo.net_arch=[16,16]", "algo.batch_size=16", "algo.learning_starts=30"]
 TINY_STOCK = ["algo.policy_kwargs.net_arch=[16]", "algo.batch_size=16"]
+SEEN_POINT = [*POINT, "env.id=SeenPoint-v0"]
+TINY_PIXELS = ["algo=pixel_sac", *TINY_SAC, "wrapper.camera.resolution=[16,16]"]
 TINY_BC = ["algo.net_arch=[32]", "algo.batch_size=32", "data.horizon=4", "algo.execute=2"]
 
 
@@ -147,3 +189,19 @@ def write_demonstrations(path, episodes=20, frames=False):
             if frames:
                 demo["obs/front_image"] = np.zeros((20, 16, 16, 3), np.uint8)
     return path
+
+
+def write_video(path, frames, fps=10, codec="libx264"):
+    size = frames[0].shape[1::-1]
+    writer = imageio_ffmpeg.write_frames(str(path), size, fps=fps, codec=codec, macro_block_size=1)
+    writer.send(None)
+    for frame in frames:
+        writer.send(np.ascontiguousarray(frame))
+    writer.close()
+    return path
+
+
+def point_clips(count):
+    """Films of `SeenPoint` on its way to the origin, from either side."""
+    starts = np.linspace(0.8, 1.0, count) * (-1) ** np.arange(count)
+    return [np.stack([draw_point(x) for x in np.linspace(start, 0, 12)]) for start in starts]

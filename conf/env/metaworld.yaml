@@ -6,8 +6,8 @@ env:
   task: window-open-v3
   goal_seed: null  # a number picks among the 50 fixed goals of MT1 with that seed
   horizon: 500  # the simulator's own limit; raise it for a longer time_limit
-  camera: corner4
-  shadows: false
+  camera: closeup  # or one of Meta-World's own, such as corner2
+  shadows: false  # in videos; several times slower without a GPU
   wrappers: [time_limit, action_repeat]  # innermost first
   eval_wrappers: ${env.wrappers}
 
@@ -16,6 +16,8 @@ wrapper:
     max_path_length: 200
   action_repeat:
     repeat: 2
+  arm_state:
+    dims: 4  # the hand's position and the gripper's opening
 
 eval:
   every: 1_000  # episodes are short, and a solved task should stop soon

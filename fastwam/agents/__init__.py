@@ -1,7 +1,8 @@
 """The fast SAC, action noise and schedules."""
 
 from fastwam.agents.noise import create_noise
+from fastwam.agents.pixel_sac import PixelSAC
 from fastwam.agents.sac import FastSAC
 from fastwam.agents.schedules import AdaptiveSchedule, LinearSchedule
 
-__all__ = ["AdaptiveSchedule", "FastSAC", "LinearSchedule", "create_noise"]
+__all__ = ["AdaptiveSchedule", "FastSAC", "LinearSchedule", "PixelSAC", "create_noise"]

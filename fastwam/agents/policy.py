@@ -66,10 +66,12 @@ class FastSACPolicy(BasePolicy):
         n_atoms: int,
         layer_norm: bool,
         hidden_dtype: torch.dtype,
+        feature_size: int | None = None,  # where a subclass encodes the observation
         use_sde: bool = False,  # SB3 passes this to every off-policy policy
     ) -> None:
         super().__init__(observation_space, action_space, squash_output=True)
-        obs_size, action_size = spaces.flatdim(observation_space), spaces.flatdim(action_space)
+        obs_size = feature_size or spaces.flatdim(observation_space)
+        action_size = spaces.flatdim(action_space)
         self.head = CategoricalHead(n_atoms, gamma) if n_atoms > 1 else ScalarHead()
         actor_sizes = [obs_size, *net_arch, 2 * action_size]
         critic_sizes = [obs_size + action_size, *net_arch, self.head.size]
@@ -77,6 +79,13 @@ class FastSACPolicy(BasePolicy):
         self.critic = EnsembleMLP(n_critics, critic_sizes, layer_norm, hidden_dtype)
         self.actor_average = deepcopy(self.actor)
         self.critic_target = deepcopy(self.critic)
+
+    def features(self, obs: Any) -> Tensor:
+        """Flatten a batch of observations to (B, O), with a dict's keys side by side."""
+        if isinstance(space := self.observation_space, spaces.Dict):
+            return torch.cat([obs[key].flatten(1).float() for key in space.spaces], 1)
+        flat: Tensor = obs.flatten(1)
+        return flat
 
     def sample(self, obs: Tensor, noise: Tensor, tape: Tape | None = None) -> SquashedGaussian:
         """Draw actions for flat observations, (B, O), from standard normal `noise`, (B, A)."""
@@ -87,15 +96,14 @@ class FastSACPolicy(BasePolicy):
         mean, log_std = self.actor.forward(obs, acting=True)[0].chunk(2, -1)
         return torch.addcmul(mean, log_std.clamp(*_LOG_STD_RANGE).exp(), noise).tanh()
 
-    def forward(self, obs: Tensor, deterministic: bool = False) -> Tensor:
-        obs = obs.flatten(1)
+    def forward(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
+        obs = self.features(observation)
         if deterministic:
             return self.actor_average.forward(obs, acting=True)[0].chunk(2, -1)[0].tanh()
         action_size = spaces.flatdim(self.action_space)
         return self.explore(obs, torch.randn(len(obs), action_size, device=obs.device))
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
-        assert isinstance(observation, Tensor)
         return self.forward(observation, deterministic)
 
     def set_training_mode(self, mode: bool) -> None:

@@ -7,14 +7,16 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 from stable_baselines3 import SAC
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.noise import ActionNoise
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, ReplayBufferSamples, Schedule
+from stable_baselines3.common.utils import obs_as_tensor
 from torch import Tensor
 
+from fastwam.agents.buffers import set_up_with_buffer
 from fastwam.agents.guard import DeferredLosses
 from fastwam.agents.kernels import resolve_precision
 from fastwam.agents.networks import FusedAdamW, Tape
@@ -49,7 +51,10 @@ class FastSAC(SAC):
         precision: The hidden layers' "float32" or "bfloat16", or "auto" for bfloat16 where native.
     """
 
-    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MlpPolicy": FastSACPolicy}
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = dict.fromkeys(
+        ("MlpPolicy", "MultiInputPolicy"), FastSACPolicy
+    )
+    takes_frames: ClassVar[bool] = False
     policy: FastSACPolicy  # type: ignore[assignment]
 
     def __init__(
@@ -111,8 +116,12 @@ class FastSAC(SAC):
         """Draw `demonstration_share` of each batch from `buffer`."""
         self.demonstrations = buffer
         terminal = buffer.dones * (1 - buffer.timeouts)
-        for row in range(buffer.size()):
-            self.policy.head.observe(buffer.rewards[row].item(), bool(terminal[row].item()))
+        self.observe_rewards(buffer.rewards[: buffer.size()], terminal[: buffer.size()])
+
+    def observe_rewards(self, rewards: np.ndarray, terminal: ArrayLike) -> None:
+        """Widen the critics' range for rewards that reach a buffer by another way than the env."""
+        for reward, ends in zip(rewards.ravel().tolist(), np.ravel(terminal), strict=True):
+            self.policy.head.observe(reward, bool(ends))
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
         self._updates_due += gradient_steps
@@ -141,10 +150,13 @@ class FastSAC(SAC):
 
     def _draw(self, buffer: ReplayBuffer, count: int, size: int) -> list[Tensor]:
         """Return the columns of `count` batches, each (count, size, D) in float32."""
-        *columns, discounts = buffer.sample(count * size, self._vec_normalize_env)
+        sample = buffer.sample(count * size, self._vec_normalize_env)
+        obs, actions, next_obs, dones, rewards, discounts = sample
+        obs, next_obs = self.policy.features(obs), self.policy.features(next_obs)
         if discounts is None:
-            discounts = torch.full_like(columns[-1], self.gamma)
-        return [column.reshape(count, size, -1).float() for column in (*columns, discounts)]
+            discounts = torch.full_like(rewards, self.gamma)
+        columns = (obs, actions, next_obs, dones, rewards, discounts)
+        return [column.reshape(count, size, -1).float() for column in columns]
 
     def _update(self, batch: ReplayBufferSamples, learning_rate: float) -> None:
         obs = batch.observations
@@ -175,11 +187,15 @@ class FastSAC(SAC):
     def _update_critics(
         self, obs: Tensor, actions: Tensor, target: Tensor, learning_rate: float
     ) -> None:
-        critic, tape = self.policy.critic, Tape()
-        outputs = critic.forward(torch.cat([obs, actions], -1), tape)
+        tape = Tape()
+        outputs = self.policy.critic.forward(torch.cat([obs, actions], -1), tape)
         loss, gradient = self.policy.head.loss(outputs, target)
         self.losses.add(self.num_timesteps, critic_loss=loss)
-        self.critic_optimizer.step(critic.parameter_gradients(tape, gradient), learning_rate)
+        self._step_critics(tape, gradient, learning_rate)
+
+    def _step_critics(self, tape: Tape, gradient: Tensor, learning_rate: float) -> None:
+        gradients = self.policy.critic.parameter_gradients(tape, gradient)
+        self.critic_optimizer.step(gradients, learning_rate)
 
     def _update_actor(
         self, obs: Tensor, noise: Tensor, temperature: Tensor, learning_rate: float
@@ -220,8 +236,8 @@ class FastSAC(SAC):
             if self.num_timesteps < learning_starts:
                 action = torch.erf(noise / math.sqrt(2))  # uniform on [-1, 1]
             else:
-                obs = torch.as_tensor(self._last_obs, device=self.device)
-                action = self.policy.explore(obs.flatten(1), noise)
+                obs = obs_as_tensor(self._last_obs, self.device)  # type: ignore[arg-type]
+                action = self.policy.explore(self.policy.features(obs), noise)
         scaled = action.cpu().numpy().reshape(n_envs, *self.action_space.shape or ())
         if np.isnan(scaled).any():
             self.losses.read()  # raises, if a loss is the cause
@@ -252,7 +268,7 @@ class FastSAC(SAC):
             layer_norm=self.layer_norm,
             hidden_dtype=resolve_precision(self.precision, self.device),
         )
-        OffPolicyAlgorithm._setup_model(self)  # the buffer and the policy, without SAC's optimisers
+        set_up_with_buffer(self)  # and with the policy, but without SAC's optimisers
 
         action_size = spaces.flatdim(self.action_space)
         automatic, entropy = split_auto("target_entropy", self.target_entropy)

@@ -1,9 +1,11 @@
 """Reads and checks the arguments of `FastSAC`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
 
+from fastwam.envs.spaces import describe
 from fastwam.errors import InputError, require_count, require_number, suggest
 
 if TYPE_CHECKING:
@@ -24,8 +26,7 @@ def split_auto(name: str, value: str | float) -> tuple[bool, float]:
 
 
 def check_settings(model: "FastSAC") -> None:
-    if not isinstance(model.observation_space, spaces.Box):
-        raise InputError(f"FastSAC needs one array as observation, not {model.observation_space}.")
+    _check_observations(type(model).__name__, model.observation_space, model.takes_frames)
     if model.use_sde or model.target_update_interval != 1:
         raise InputError("FastSAC has neither use_sde nor target_update_interval.")
     if model.critic_reduction not in _CRITIC_REDUCTIONS:
@@ -41,3 +42,15 @@ def check_settings(model: "FastSAC") -> None:
     require_number("demonstration_share", model.demonstration_share, 0.0, 1.0)
     if model.n_atoms > 1 and model.gamma >= 1:
         raise InputError("gamma must be below 1 to bound the values, unless n_atoms is 1.")
+
+
+def _check_observations(name: str, space: spaces.Space[Any], takes_frames: bool) -> None:
+    is_dict = isinstance(space, spaces.Dict)
+    parts = list(space.values()) if isinstance(space, spaces.Dict) else [space]
+    if not all(isinstance(part, spaces.Box) for part in parts):
+        raise InputError(f"{name} needs an array or a dict of arrays, not {describe(space)}.")
+    sizes = {(part.shape or ())[1:] for part in parts if is_image_space(part)}
+    if sizes and not takes_frames:
+        raise InputError(f"{name} takes no frames, but {describe(space)} has some. Use pixel_sac.")
+    if takes_frames and not (is_dict and len(sizes) == 1):
+        raise InputError(f"{name} needs a dict with frames of one size, not {describe(space)}.")

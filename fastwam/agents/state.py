@@ -36,7 +36,7 @@ def capture_agent(model: BaseAlgorithm) -> dict[str, Any]:
     update all the same: a rollout only adds rows, and repeating it adds the same rows again.
     """
     _, tensor_names = model._get_torch_save_params()
-    buffer = getattr(model, "replay_buffer", None)
+    buffer = _stored_steps(model)
     return {
         "attributes": {name: getattr(model, name) for name in _ATTRIBUTES if hasattr(model, name)},
         "windows": {name: list(getattr(model, name) or ()) for name in _EPISODE_WINDOWS},
@@ -59,7 +59,7 @@ def restore_agent(model: BaseAlgorithm, state: Mapping[str, Any]) -> None:
     for name, tensor in state["tensors"].items():
         recursive_getattr(model, name).data.copy_(tensor)
     if state["buffer"] is not None:
-        _restore_buffer(recursive_getattr(model, "replay_buffer"), state["buffer"])
+        _restore_buffer(_stored_steps(model), state["buffer"])
 
 
 def restore_randomness(model: BaseAlgorithm, state: Mapping[str, Any]) -> None:
@@ -77,6 +77,11 @@ def buffer_arrays(buffer: BaseBuffer) -> dict[str, np.ndarray]:
         parts = value.items() if isinstance(value, dict) else [("", value)]
         arrays |= {f"{name}/{key}": part for key, part in parts if isinstance(part, np.ndarray)}
     return arrays
+
+
+def _stored_steps(model: BaseAlgorithm) -> Any:
+    buffer = getattr(model, "replay_buffer", None)
+    return getattr(buffer, "storage", buffer)  # a relabelling buffer stands in front of it
 
 
 def _capture_buffer(buffer: BaseBuffer) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import numpy as np
 from fastwam.data.episodes import EnvSettings, Episode
 from fastwam.data.readers.hdf5 import ENV_ATTRIBUTE, FORMAT_VERSION, VERSION_ATTRIBUTE
 from fastwam.errors import InputError
-from fastwam.runs.files import sync
+from fastwam.runs.files import require_free_file, sync
 
 _GYM_TYPE = 2  # in robomimic's EnvType
 
@@ -29,7 +29,7 @@ def write_recordings(
     path: Path, recordings: Iterable[Recording], task: str, env: EnvSettings, overwrite: bool
 ) -> None:
     """Stream `recordings` to `path`, which appears only once they are all written."""
-    require_writable(path, overwrite)
+    require_free_file(path, overwrite)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -49,17 +49,10 @@ def write_recordings(
                 total += recording.episode.length
             data.attrs["total"] = total
         sync(partial)
-        require_writable(path, overwrite)  # another job may have finished meanwhile
+        require_free_file(path, overwrite)  # another job may have finished meanwhile
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def require_writable(path: Path, overwrite: bool) -> None:
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file, such as {path / 'demos.hdf5'}.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another name, or pass overwrite=true.")
 
 
 def _write(demo: h5py.Group, recording: Recording) -> None:

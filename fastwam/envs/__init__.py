@@ -4,7 +4,8 @@ from fastwam.envs.gym import GymEnv
 from fastwam.envs.metaworld import MetaWorldEnv
 from fastwam.envs.metrics import ActionSize, ActionSmoothness, InfoMetric, MetricWrapper
 from fastwam.envs.monitor import EpisodeMonitor
-from fastwam.envs.pixels import CameraObservation
+from fastwam.envs.pixels import ArmState, CameraObservation
+from fastwam.envs.robosuite import RobosuiteEnv
 from fastwam.envs.tile import TileVecEnv
 from fastwam.envs.video import LiveView, RenderWrapper, VideoRecorder
 from fastwam.envs.wrappers import (
@@ -19,6 +20,7 @@ __all__ = [
     "ActionRepeat",
     "ActionSize",
     "ActionSmoothness",
+    "ArmState",
     "CameraObservation",
     "EnforceMaxPathLength",
     "EpisodeMonitor",
@@ -30,6 +32,7 @@ __all__ = [
     "MetricWrapper",
     "RenderWrapper",
     "RewardScale",
+    "RobosuiteEnv",
     "TerminateOnSuccess",
     "TileVecEnv",
     "VideoRecorder",

@@ -8,11 +8,15 @@ import gymnasium as gym
 import numpy as np
 
 from fastwam.envs.metaworld_shortcuts import take_shortcuts
-from fastwam.envs.rendering import Camera, MujocoCamera, open_camera
+from fastwam.envs.rendering import Camera, MujocoCamera, find_view, open_camera
 from fastwam.envs.types import Frame, Info, Reset, Step
 from fastwam.errors import InputError, require_count, suggest
 
 _GOAL = slice(-3, None)
+# In upstream's views, an object is a few pixels of a small frame.
+_VIEWS = {
+    "closeup": {"lookat": (0.0, 0.69, 0.15), "distance": 0.95, "azimuth": 145, "elevation": -28}
+}
 
 
 class MetaWorldEnv(gym.Env[Any, Any]):
@@ -23,7 +27,7 @@ class MetaWorldEnv(gym.Env[Any, Any]):
         goal_seed: None draws a fresh goal at each reset. A number picks among the 50 fixed goals
             of upstream's `MT1(task, seed=goal_seed)`.
         horizon: Simulator steps after which an episode is truncated.
-        camera: The camera that `render` and videos look through.
+        camera: What frames and videos look through: one of upstream's, or our `closeup`.
         resolution: (width, height) of `render`.
         shadows: Draw shadows and reflections, which is several times slower without a GPU.
         render_mode: Frames are drawn on demand, so "rgb_array" costs nothing until then.
@@ -37,7 +41,7 @@ class MetaWorldEnv(gym.Env[Any, Any]):
         *,
         goal_seed: int | None = None,
         horizon: int = 500,
-        camera: str = "corner4",
+        camera: str = "closeup",
         resolution: Sequence[int] = (480, 480),
         shadows: bool = False,
         render_mode: str | None = "rgb_array",
@@ -71,11 +75,15 @@ class MetaWorldEnv(gym.Env[Any, Any]):
         self._camera = open_camera(self, resolution)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
+        import mujoco
+
         super().reset(seed=seed)
         if self._goals is not None:
             self._sim.set_task(self._goals[self.np_random.integers(len(self._goals))])
         self._sim.reset_model = self._place_scene
         obs, info = self._sim.reset()
+        # Some tasks set a joint last, and would be drawn with window-close's window already shut.
+        mujoco.mj_kinematics(self._sim.model, self._sim.data)
         return obs.astype(np.float32), info
 
     def _place_scene(self) -> None:
@@ -103,8 +111,9 @@ class MetaWorldEnv(gym.Env[Any, Any]):
 
     def open_camera(self, resolution: Sequence[int], name: str | None = None) -> Camera:
         """Open a further view of the scene."""
-        name = name or self._camera_name
-        return MujocoCamera(self._sim, resolution, name, name.startswith("corner"), self._shadows)
+        name, model = name or self._camera_name, self._sim.model
+        view, upside_down = find_view(model, name, _VIEWS), name.startswith("corner")
+        return MujocoCamera(model, self._sim.data, resolution, view, upside_down, self._shadows)
 
     def render(self) -> Frame:
         return self._camera.capture()

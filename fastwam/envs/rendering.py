@@ -4,17 +4,21 @@ import ctypes.util
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
 from PIL import Image
 
+from fastwam.envs.draft import draft_model
 from fastwam.envs.types import Env, Frame
 from fastwam.errors import FastwamError, InputError, require_count
 
 OPENGL_HINT = "On Debian or Ubuntu: sudo apt-get install libegl1 libgl1-mesa-dri libgl1"
+
+View = str | Mapping[str, Any]
 
 
 class RenderError(FastwamError):
@@ -47,10 +51,21 @@ def open_camera(env: Env, resolution: Sequence[int], name: str | None = None) ->
         camera: Camera = layer.open_camera(resolution, name)
         return camera
     if hasattr(layer, "mujoco_renderer"):
-        return MujocoCamera(layer, resolution, name)
+        view = _usual_view(layer) if name is None else find_view(layer.model, name)
+        return MujocoCamera(layer.model, layer.data, resolution, view)
     if name is not None:
         raise InputError(f"There is no camera {name}: this env has no named cameras.")
     return _ResizingCamera(env, resolution)
+
+
+def open_training_camera(
+    env: Env, resolution: Sequence[int], name: str | None, draft: bool
+) -> Camera:
+    """Open a camera for frames that a network sees, in draft quality where the env has that."""
+    camera = open_camera(env, resolution, name)
+    if isinstance(camera, MujocoCamera):
+        camera.draft = draft
+    return camera
 
 
 def resize(frame: Frame, resolution: Sequence[int]) -> Frame:
@@ -80,37 +95,47 @@ class _ResizingCamera:
 
 
 class MujocoCamera:
-    """An off-screen view of one of gymnasium's `MujocoEnv`s, through a GL context of its own.
+    """An off-screen view of a MuJoCo simulation, through a GL context of its own.
 
     gymnasium's renderer does not make its context current before it draws, so two envs in one
     process draw into each other. It also cannot change its size or its camera.
 
     Args:
-        sim: The `MujocoEnv`.
+        model: The `MjModel`.
+        data: Its `MjData`.
         resolution: (width, height).
-        name: A camera of the model, or None for the env's usual view.
+        view: The name of one of the model's cameras, or the attributes of an `MjvCamera`.
         upside_down: Turn each frame by 180 degrees.
         shadows: Draw shadows and reflections, which take most of a frame's time without a GPU.
+
+    Attributes:
+        options: The `MjvOption` that says what is drawn.
+        draft: Draw coarse meshes, with no shadows and no smoothing. Read at the first capture.
     """
 
     def __init__(
         self,
-        sim: Any,
+        model: Any,
+        data: Any,
         resolution: Sequence[int],
-        name: str | None = None,
+        view: View,
         upside_down: bool = False,
         shadows: bool = True,
     ) -> None:
         import mujoco
 
-        self._model, self._data = sim.model, sim.data
+        self._model, self._data = model, data
         self._width, self._height = resolution
-        self._upside_down = upside_down
-        self._view = _view(sim, name)
-        self._scene = mujoco.MjvScene(sim.model, maxgeom=sim.model.ngeom + 1000)
-        self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = shadows
-        self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = shadows
-        self.antialias = True  # read at the first capture
+        self._upside_down, self._shadows = upside_down, shadows
+        self._view = mujoco.MjvCamera()
+        mujoco.mjv_defaultFreeCamera(model, self._view)
+        if isinstance(view, str):
+            view = {"type": mujoco.mjtCamera.mjCAMERA_FIXED, "fixedcamid": model.camera(view).id}
+        for setting, value in view.items():
+            setattr(self._view, setting, value)
+        self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom + 1000)
+        self.options = mujoco.MjvOption()
+        self.draft = False
         self._gl: Any = None
         self._context: Any = None
 
@@ -120,9 +145,9 @@ class MujocoCamera:
         if self._gl is None:
             self._open()
         self._gl.make_current()
-        options, everything = mujoco.MjvOption(), mujoco.mjtCatBit.mjCAT_ALL
+        everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(
-            self._model, self._data, options, None, self._view, everything, self._scene
+            self._model, self._data, self.options, None, self._view, everything, self._scene
         )
         viewport = mujoco.MjrRect(0, 0, self._width, self._height)
         pixels = np.empty((self._height, self._width, 3), np.uint8)
@@ -135,13 +160,12 @@ class MujocoCamera:
         import mujoco
 
         self._gl = _create_gl_context(self._width, self._height)
-        # A context takes its buffer's size and sampling from the model, which other cameras share.
-        buffer, quality = self._model.vis.global_, self._model.vis.quality
-        shared = buffer.offwidth, buffer.offheight, quality.offsamples
-        buffer.offwidth, buffer.offheight = self._width, self._height
-        quality.offsamples *= self.antialias
-        self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
-        buffer.offwidth, buffer.offheight, quality.offsamples = shared
+        for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
+            self._scene.flags[flag] = self._shadows and not self.draft
+        # A context takes its meshes and its buffer's size from a model, once.
+        looks = draft_model(self._model) if self.draft else copy(self._model)
+        looks.vis.global_.offwidth, looks.vis.global_.offheight = self._width, self._height
+        self._context = mujoco.MjrContext(looks, mujoco.mjtFontScale.mjFONTSCALE_50)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
     def close(self) -> None:
@@ -156,24 +180,25 @@ class MujocoCamera:
             self.close()
 
 
-def _view(sim: Any, name: str | None) -> Any:
-    """Return the `MjvCamera` called `name`, or the one that `sim.render()` looks through."""
+def find_view(model: Any, name: str, added: Mapping[str, View] | None = None) -> View:
+    """Return the view called `name`: a camera of `model`, or one that an adapter has added."""
+    names = (model.camera(index).name for index in range(model.ncam))
+    views: dict[str, View] = {**{known: known for known in names if known}, **(added or {})}
+    if name not in views:
+        raise InputError(f"There is no camera {name}. This env has: {', '.join(views) or 'none'}.")
+    return views[name]
+
+
+def _usual_view(sim: Any) -> View:
+    """Return what one of gymnasium's `MujocoEnv`s looks through."""
     import mujoco
 
-    names = [sim.model.camera(index).name for index in range(sim.model.ncam)]
-    if name is not None and name not in names:
-        raise InputError(f"There is no camera {name}. This env has: {', '.join(names) or 'none'}.")
-    if name is None and "track" in names and sim.mujoco_renderer.camera_id < 0:
-        name = "track"  # the free camera stays behind when the robot runs off
-
-    view = mujoco.MjvCamera()
-    mujoco.mjv_defaultFreeCamera(sim.model, view)
-    for setting, value in (sim.mujoco_renderer.default_cam_config or {}).items():
-        setattr(view, setting, value)
-    view.fixedcamid = sim.mujoco_renderer.camera_id if name is None else names.index(name)
-    if view.fixedcamid >= 0:
-        view.type = mujoco.mjtCamera.mjCAMERA_FIXED
-    return view
+    renderer = sim.mujoco_renderer
+    if renderer.camera_id >= 0:
+        return {"type": mujoco.mjtCamera.mjCAMERA_FIXED, "fixedcamid": renderer.camera_id}
+    if mujoco.mj_name2id(sim.model, mujoco.mjtObj.mjOBJ_CAMERA, "track") >= 0:
+        return "track"  # the free camera stays behind when the robot runs off
+    return dict(renderer.default_cam_config or {})
 
 
 def _create_gl_context(width: int, height: int) -> Any:

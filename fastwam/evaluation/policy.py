@@ -37,8 +37,8 @@ class Policy:
         normalizer: ObservationNormalizer,
         observation_space: spaces.Space[Any],
     ) -> None:
-        self._network = network
-        self._normalizer = normalizer
+        self.network = network
+        self.normalizer = normalizer
         self.observation_space = observation_space
         self.action_space = network.action_space
 
@@ -50,8 +50,8 @@ class Policy:
         deterministic: bool = True,
     ) -> tuple[np.ndarray, Any]:
         """Return `(action, state)` for one observation, or for a batch of them."""
-        observation = self._normalizer(_checked(self.observation_space, observation))
-        return self._network.predict(observation, state, episode_start, deterministic)
+        observation = self.normalizer(_checked(self.observation_space, observation))
+        return self.network.predict(observation, state, episode_start, deterministic)
 
 
 def _checked(space: spaces.Space[Any], obs: Any) -> Any:

@@ -100,16 +100,24 @@ class Codec:
 
     def actions(self, chunks: Tensor, state: Arrays) -> np.ndarray:
         """Return (B, H, A) in the robot's units, with the keys side by side."""
-        sizes = self.layout.transformed
-        parts = dict(zip(sizes, chunks.cpu().split(list(sizes.values()), -1), strict=True))
-        if self._normalizers:
-            parts = self._normalizers["action"].backward({"action": parts})["action"]
+        parts = self.denormalize(chunks.cpu())
         action = undo_transforms(self.transforms, {k: x.numpy() for k, x in parts.items()}, state)
         return np.concatenate([action[key] for key in self.layout.action], -1, dtype=np.float32)
 
     def _join(self, side: str, arrays: Arrays) -> Tensor:
         keys = self.layout.state if side == "state" else self.layout.transformed
-        parts = {key: torch.tensor(arrays[key], dtype=torch.float32) for key in keys}
+        return self.normalize(side, {k: torch.tensor(arrays[k], dtype=torch.float32) for k in keys})
+
+    def denormalize(self, chunks: Tensor) -> dict[str, Tensor]:
+        """Split the network's actions by key, in the units that the transforms gave them."""
+        sizes = self.layout.transformed
+        parts = dict(zip(sizes, chunks.split(list(sizes.values()), -1), strict=True))
+        if self._normalizers:
+            parts = self._normalizers["action"].backward({"action": parts})["action"]
+        return parts
+
+    def normalize(self, side: str, parts: dict[str, Tensor]) -> Tensor:
+        """Return a side's keys as the network takes them, side by side."""
         if self._normalizers:
             parts = self._normalizers[side].forward({side: parts})[side]
         return torch.cat(list(parts.values()), -1)

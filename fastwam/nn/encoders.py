@@ -1,7 +1,13 @@
 """From a camera's frames to a short vector."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
+
+from fastwam.errors import require_count
+
+_PATCH = 4
 
 
 class KeypointEncoder(nn.Module):
@@ -29,3 +35,44 @@ class KeypointEncoder(nn.Module):
         weights = (2 * maps).flatten(2).softmax(-1).view_as(maps)
         rows, columns = (torch.linspace(-1, 1, n, device=maps.device) for n in maps.shape[2:])
         return torch.cat([weights.sum(3) @ rows, weights.sum(2) @ columns], -1)
+
+
+class ConvEncoder(nn.Module):
+    """Three convolutions and a normalised projection, sized for a CPU.
+
+    The first layer cuts the image into patches, which leaves the others a sixteenth of the places.
+
+    Args:
+        shape: The images' (C, H, W).
+        size: The output's width.
+    """
+
+    def __init__(self, shape: Sequence[int], size: int) -> None:
+        super().__init__()
+        channels, height, width = shape
+        for side in (height, width):
+            require_count("Each side of a frame", side, least=_PATCH)
+        self.size = size
+        self.patches = nn.Conv2d(channels, 32, _PATCH, stride=_PATCH)
+        self.features = nn.Sequential(
+            nn.ReLU(inplace=True),
+            nn.Conv2d(32, 32, 3, stride=2, padding=1),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(32, 32, 3, padding=1),
+            nn.ReLU(inplace=True),
+            nn.Flatten(),
+        )
+        with torch.no_grad():
+            places = self.features(self.patches(torch.zeros(1, *shape))).shape[1]
+        self.projection = nn.Sequential(nn.Linear(places, size), nn.LayerNorm(size))
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Map (B, C, H, W), as bytes or in [0, 1], to (B, size)."""
+        # Taking the pixels to [-2, 2] costs as much as the layer, so its weights do that instead.
+        scale = 4 / 255 if images.dtype == torch.uint8 else 4
+        weight = self.patches.weight
+        bias = self.patches.bias - 2 * weight.sum((1, 2, 3))  # type: ignore[operator]
+        pixels = images.contiguous(memory_format=torch.channels_last).float()
+        patches = nn.functional.conv2d(pixels, scale * weight, bias, _PATCH)
+        latent: Tensor = self.projection(self.features(patches))
+        return latent

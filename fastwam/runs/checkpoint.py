@@ -1,22 +1,18 @@
 """A checkpoint: one folder, complete in itself, that appears atomically and runs no code."""
 
 import hashlib
-import pickle
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-
 from fastwam.errors import FastwamError, InputError
 from fastwam.runs.files import read_json, read_yaml, sync, to_yaml, write_json, write_text
+from fastwam.runs.tensors import read_tensors, write_tensors
 
 FORMAT_VERSION = 1
 MANIFEST = "checkpoint.json"
-_ARRAY = "__array__"
 
 
 def save_checkpoint(path: Path, files: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
@@ -133,49 +129,13 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _write_tensors(path: Path, content: Any) -> None:
-    with path.open("wb") as file:
-        torch.save(_encode(content), file)
-    sync(path)
-
-
-def _read_tensors(path: Path) -> Any:
-    try:
-        return _decode(torch.load(path, map_location="cpu", weights_only=True))
-    except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
-        raise InputError(f"{path} is damaged, or holds more than plain data.") from error
-
-
-def _encode(value: Any) -> Any:
-    """Turn NumPy's types, which `weights_only` refuses to load, into tensors and plain numbers."""
-    if isinstance(value, np.ndarray):
-        return {_ARRAY: torch.from_numpy(np.require(value, requirements=["C", "W"]))}
-    if isinstance(value, np.generic):
-        return value.item()
-    return _map_children(_encode, value)
-
-
-def _decode(value: Any) -> Any:
-    if isinstance(value, dict) and _ARRAY in value:
-        return value[_ARRAY].numpy()
-    return _map_children(_decode, value)
-
-
-def _map_children(function: Callable[[Any], Any], value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: function(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(map(function, value))
-    return value
-
-
 _WRITERS: dict[str, Callable[[Path, Any], None]] = {
     ".json": write_json,
     ".yaml": lambda path, content: write_text(path, to_yaml(content)),
-    ".pt": _write_tensors,
+    ".pt": write_tensors,
 }
 _READERS: dict[str, Callable[[Path], Any]] = {
     ".json": read_json,
     ".yaml": read_yaml,
-    ".pt": _read_tensors,
+    ".pt": read_tensors,
 }

@@ -44,7 +44,10 @@ def code_version() -> str:
 
 def provenance(command: Sequence[str]) -> dict[str, Any]:
     commit, dirty = checkout_state()
-    packages = {package.name: package.version for package in metadata.distributions()}
+    installed = (package.metadata for package in reversed([*metadata.distributions()]))
+    packages = {
+        entry["Name"]: entry["Version"] for entry in installed
+    }  # the first on the path wins
     return {
         "version": __version__,
         "commit": commit,

@@ -14,6 +14,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
 from fastwam.agents.noise import create_noise
+from fastwam.agents.pixel_sac import PixelSAC
 from fastwam.agents.schedules import Schedule
 from fastwam.envs.spaces import SpacesOnlyEnv, describe
 from fastwam.errors import InputError, require_count, require_number
@@ -24,6 +25,7 @@ from fastwam.workflows.config import build
 from fastwam.workflows.devices import suits_gpu
 from fastwam.workflows.settings import TrainSettings
 
+_JPEG_SAVING = 15  # a stack of three raw frames, over one encoded frame
 # SB3 takes any value for these, and fails late or not at all.
 _LEAST_COUNTS = {
     "batch_size": 1,
@@ -82,16 +84,24 @@ def check_agent(settings: TrainSettings, envs: VecEnv) -> None:
     if settings.noise.get("type") != "none" and (discrete or not off_policy):
         raise InputError(f"noise={settings.noise.get('type')} is set, but {name} takes no noise.")
 
-    if off_policy:
-        key, rows, copies = "buffer_size", algo.get("buffer_size", 0), 2
-    else:
-        key, rows, copies = "n_steps", algo.get("n_steps", 0) * envs.num_envs, 1
-    needed = rows * (copies * _bytes(envs.observation_space) + _bytes(actions) + 12)
+    key, needed = buffer_size(algo, envs)
     if needed > (available := available_memory()):
         raise InputError(
             f"The buffer for algo.{key}={algo[key]} needs {needed / 1e9:,.1f} GB of memory, "
             f"but {available / 1e9:,.1f} GB is available."
         )
+
+
+def buffer_size(algo: Mapping[str, Any], envs: VecEnv) -> tuple[str, int]:
+    """Return the setting that sizes the agent's buffer, and the bytes of a full one."""
+    algorithm, observation = algorithm_class(algo), _bytes(envs.observation_space)
+    if not issubclass(algorithm, OffPolicyAlgorithm):
+        key, rows = "n_steps", algo.get("n_steps", 0) * envs.num_envs
+    else:
+        key, rows = "buffer_size", algo.get("buffer_size", 0)
+        jpeg = issubclass(algorithm, PixelSAC)
+        observation = observation // _JPEG_SAVING if jpeg else 2 * observation
+    return key, rows * (observation + _bytes(envs.action_space) + 12)
 
 
 def make_agent(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from fastwam.data.cache import cached_stats
 from fastwam.data.chunks import action_chunks
@@ -16,6 +16,8 @@ from fastwam.data.transforms import Transform, build_transforms
 from fastwam.errors import InputError, require_count, suggest
 
 MAX_HORIZON = 1000
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -80,7 +82,7 @@ def load_data(settings: DataSettings) -> Demonstrations:
     episodes = [
         _with_keys(episode, settings)
         for path, loaded in sets
-        for episode in _choose(path, loaded, settings.episodes)
+        for episode in choose(path, loaded, settings.episodes)
     ]
     if settings.previous_action:
         episodes = [episode.with_previous_action() for episode in episodes]
@@ -117,7 +119,13 @@ def read_stats(path: str | Path, episodes: Sequence[Episode], settings: DataSett
     return adopt_stats(load_stats(path), str(path), episodes, settings.horizon, transforms)
 
 
-def _choose(path: Path, episodes: Demonstrations, chosen: int | list[int] | None) -> list[Episode]:
+def held_out_indices(count: int, every: int) -> range:
+    """Return one index in `every`, or else the last."""
+    return range(min(every, count) - 1, count, every)
+
+
+def choose(path: Path, episodes: Sequence[T], chosen: int | list[int] | None) -> list[T]:
+    """Apply `data.episodes` to what `path` holds."""
     if chosen is None:
         return list(episodes)
     if (chosen - 1 if isinstance(chosen, int) else max(chosen)) >= len(episodes):

@@ -1,8 +1,9 @@
 """Builds envs and their wrapper stacks from a config."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from fastwam.workflows.build_schedules import at_start, is_schedule
 from fastwam.workflows.config import build
 
 STACKS = ("wrappers", "eval_wrappers")
+
+OuterWrapper = Callable[[Env], Env] | None
 
 
 @dataclass(frozen=True)
@@ -47,18 +50,20 @@ class EnvRecipe:
     def simulator(self) -> dict[str, Any]:
         return {key: value for key, value in self.env.items() if key not in STACKS}
 
-    def training_env(self) -> EpisodeJournal:
-        return EpisodeJournal(*self.stack("wrappers"))
+    def training_env(self, outer: OuterWrapper = None) -> EpisodeJournal:
+        env, layers = self.stack("wrappers")
+        return EpisodeJournal(env if outer is None else outer(env), layers)
 
     def evaluation_env(self) -> Env:
         return self.stack("eval_wrappers")[0]
 
-    def training_envs(self, count: int, subprocess: bool) -> VecEnv:
+    def training_envs(self, count: int, subprocess: bool, outer: OuterWrapper = None) -> VecEnv:
+        make = partial(self.training_env, outer)
         if not subprocess:
-            return DummyVecEnv([self.training_env] * count)
-        with closing(self.training_env()):
+            return DummyVecEnv([make] * count)
+        with closing(make()):
             pass  # a mistake in the config is reported here, not as a dead worker
-        return WorkerVecEnv([self.training_env] * count)
+        return WorkerVecEnv([make] * count)
 
     def without_filming(self) -> "EnvRecipe":
         """Return the recipe less the wrappers that write files."""
@@ -85,10 +90,19 @@ class EnvRecipe:
         return (env if isinstance(env, EpisodeMonitor) else EpisodeMonitor(env)), layers
 
 
-def with_camera(env: Mapping[str, Any]) -> dict[str, Any]:
-    """Return an env's config with the camera outermost, where it draws once for each agent step."""
-    lacking = [s for s in STACKS if isinstance(env.get(s), list) and "camera" not in env[s]]
-    return {**env, **{stack: [*env[stack], "camera"] for stack in lacking}}
+def with_wrappers(env: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """Return an env's config with those of `names` that it lacks, in that order.
+
+    They go outermost, where a camera draws once for each agent step, but inside any later name.
+    """
+    stacks = {stack: list(env[stack]) for stack in STACKS if isinstance(env.get(stack), list)}
+    for listed in stacks.values():
+        place = len(listed)
+        for name in reversed(names):
+            if name not in listed:
+                listed.insert(place, name)
+            place = listed.index(name)
+    return {**env, **stacks}
 
 
 def _whole_counts(settings: dict[str, Any]) -> dict[str, Any]:

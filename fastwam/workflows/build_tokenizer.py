@@ -12,6 +12,7 @@ from fastwam.data.episodes import Arrays, Episode
 from fastwam.data.transforms import Transform
 from fastwam.errors import InputError
 from fastwam.tokenizer import WaveletActionProcessor
+from fastwam.workflows.build_data import held_out_indices
 
 
 @dataclass
@@ -54,7 +55,7 @@ def hold_out(episodes: Sequence[Episode], every: int) -> tuple[list[Episode], li
             raise InputError(f"{only.source} has a single step, so nothing can be held out.")
         cut = only.length - math.ceil(only.length / every)
         return [_part(only, slice(cut))], [_part(only, slice(cut, None))]
-    held = range(min(every, len(episodes)) - 1, len(episodes), every)
+    held = held_out_indices(len(episodes), every)
     return [e for i, e in enumerate(episodes) if i not in held], [episodes[i] for i in held]
 
 

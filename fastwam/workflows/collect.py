@@ -12,14 +12,15 @@ from gymnasium import spaces
 from omegaconf import DictConfig
 
 from fastwam.data.episodes import EnvSettings
-from fastwam.data.writer import Recording, require_writable, write_recordings
+from fastwam.data.writer import Recording, write_recordings
 from fastwam.envs.experts import MetaWorldExpert
 from fastwam.envs.metaworld import MetaWorldEnv
 from fastwam.envs.types import Env
 from fastwam.errors import InputError, require_count
 from fastwam.evaluation.policy import Predictor
 from fastwam.evaluation.recorder import Recorder
-from fastwam.workflows.build_env import STACKS, EnvRecipe, with_camera
+from fastwam.runs.files import require_free_file
+from fastwam.workflows.build_env import STACKS, EnvRecipe, with_wrappers
 from fastwam.workflows.config import Request
 from fastwam.workflows.job import Job
 from fastwam.workflows.replay import SET_BY_ENV, Replay
@@ -56,7 +57,7 @@ def main(cfg: DictConfig) -> None:
 
     with Job.claim("collect", request) as job:
         out = job.output(settings.out, "demos.hdf5")
-        require_writable(out, settings.overwrite)
+        require_free_file(out, settings.overwrite)
         if settings.checkpoint is None:
             if request.config["env"] is None:
                 raise InputError("env=none has nothing to record.")
@@ -69,7 +70,7 @@ def main(cfg: DictConfig) -> None:
                 raise InputError(f"{path} was trained without a simulator. Choose an env=.")
             trained, recipe = replay.policy, replay.recipe
         if settings.frames:
-            recipe = replace(recipe, env=with_camera(recipe.env))
+            recipe = replace(recipe, env=with_wrappers(recipe.env, ["camera"]))
 
         with closing(recipe.training_env().env) as env:
             policy = trained or _expert(env, recipe)

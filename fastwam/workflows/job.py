@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from fastwam.errors import InputError
 from fastwam.runs.files import to_yaml, write_json, write_text
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.log import RunLog
@@ -38,3 +39,10 @@ class Job:
         write_json(self.run.provenance, provenance(self.request.command))
         header = f"fastwam {self.name}, {datetime.now():%Y-%m-%d %H:%M:%S}"
         self.run_log.open(self.run.path / f"{self.name}.log", header)
+
+
+def require_free_folder(out: Path, overwrite: bool) -> None:
+    if out.is_file():
+        raise InputError(f"out={out} is a file, but must name a folder.")
+    if not overwrite and any(out.glob("[!.]*")):
+        raise InputError(f"out={out} is not empty. Choose another, or set overwrite=true.")

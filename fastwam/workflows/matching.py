@@ -64,10 +64,10 @@ def _compare_settings(
                 f"{where} was recorded with action repeat {theirs}, but env.{stack} has {ours}."
             )
     if uses_frames:
-        view = _view(recorded["env"], recorded["wrapper"])
-        if view != (own_view := _view(recipe.env, recipe.wrapper)):
-            raise InputError(f"{where} was filmed with {view}, but this run's env has {own_view}.")
-    task = recorded["env"].get("task") or recorded["env"].get("id")
+        filmed = view(recorded["env"], recorded["wrapper"])
+        if filmed != (own := view(recipe.env, recipe.wrapper)):
+            raise InputError(f"{where} was filmed with {filmed}, but this run's env has {own}.")
+    task = recorded_task(recorded)
     if task and task != recipe.name:
         log.warning("%s was recorded on %s, but this run is on %s.", where, task, recipe.name)
 
@@ -77,10 +77,17 @@ def _action_repeat(names: Sequence[str], wrappers: Mapping[str, Any]) -> Any:
     return math.prod(repeats) if all(isinstance(r, int) for r in repeats) else "a schedule"
 
 
-def _view(env: Mapping[str, Any], wrappers: Mapping[str, Any]) -> dict[str, Any]:
+def recorded_task(recorded: Mapping[str, Any]) -> str | None:
+    task: str | None = recorded["env"].get("task") or recorded["env"].get("id")
+    return task
+
+
+def view(env: Mapping[str, Any], wrappers: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings that decide how the camera wrapper's frames look."""
     camera = wrappers.get("camera", {})
     return {
         "camera": camera.get("camera") or env.get("camera"),
         "resolution": camera.get("resolution"),
-        "shadows": env.get("shadows"),
+        "draft": camera.get("draft"),
+        "shadows": not camera.get("draft") and env.get("shadows"),
     }

@@ -18,7 +18,7 @@ from fastwam.envs.spaces import describe_spaces
 from fastwam.errors import InputError
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.workflows.build_agent import check_agent, make_agent
-from fastwam.workflows.build_env import EnvRecipe
+from fastwam.workflows.build_env import EnvRecipe, OuterWrapper
 from fastwam.workflows.build_normalizer import find_stats, normalize
 from fastwam.workflows.build_schedules import driven_settings
 from fastwam.workflows.checkpoints import policy_files, stored_stats
@@ -33,7 +33,9 @@ class ReinforcementTraining(Training):
         settings, recipe = self.settings, self.recipe
         if recipe is None:
             raise InputError("env=none is for algo=bc and bc_tokens. The others need a simulator.")
-        raw = recipe.training_envs(settings.n_envs, settings.subprocess)
+        raw = recipe.training_envs(
+            settings.n_envs, settings.subprocess, self._outer_wrapper(recipe)
+        )
         self.envs = cleanup.enter_context(closing(VecFiniteGuard(raw)))
         eval_env = cleanup.enter_context(closing(recipe.evaluation_env()))
         if (ours := describe_spaces(raw)) != (theirs := describe_spaces(eval_env)):
@@ -54,8 +56,12 @@ class ReinforcementTraining(Training):
         if self.demonstrations is not None:
             self._mix_in(self.demonstrations, recipe)
 
+    def _outer_wrapper(self, recipe: EnvRecipe) -> OuterWrapper:
+        """Return what wraps the training envs alone."""
+        return None
+
     def _mix_in(self, demonstrations: Demonstrations, recipe: EnvRecipe) -> None:
-        if not isinstance(self.model, FastSAC):
+        if not isinstance(self.model, FastSAC) or self.model.takes_frames:
             name = type(self.model).__name__
             raise InputError(
                 f"data.path is set, but {name} takes no demonstrations. algo=sac does."

@@ -21,7 +21,7 @@ _CIRCUMSTANCES = (
     "subprocess",
     "objective",
 )
-MAY_CHANGE = (*_CIRCUMSTANCES, "algo.learning_rate", "data.path")
+MAY_CHANGE = (*_CIRCUMSTANCES, "algo.learning_rate", "data.path", "reward.path")
 # These belong to one command, not to the run.
 _IGNORED = ("resume", "run_dir", "trust", "normalizer.cache_dir", "wrapper.video_recorder")
 

@@ -9,6 +9,8 @@ from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 
 from fastwam.errors import InputError, require_count, require_number, suggest
 from fastwam.evaluation.scores import SCORE_FIELDS
+from fastwam.rewards.fitting import RefitSettings
+from fastwam.rewards.methods import METHODS
 from fastwam.workflows.build_data import DataSettings
 from fastwam.workflows.build_tokenizer import TokenizerSettings
 from fastwam.workflows.config import Config, explain
@@ -41,13 +43,11 @@ class VideoSettings:
 
 
 @dataclass
-class ReplaySettings:
+class ComputeSettings:
     run_dir: str | None
     seed: int
     threads: int
     device: str
-    trust: bool
-    video: VideoSettings
 
     def __post_init__(self) -> None:
         require_count("seed", self.seed, least=0)
@@ -59,6 +59,12 @@ class ReplaySettings:
             raise InputError(
                 f"device={self.device} is not available. {suggest(self.device, devices)}"
             )
+
+
+@dataclass
+class ReplaySettings(ComputeSettings):
+    trust: bool
+    video: VideoSettings
 
 
 @dataclass
@@ -116,6 +122,29 @@ class NormalizerSettings:
 
 
 @dataclass
+class RewardSettings:
+    path: str | None
+    method: str
+    camera: str | None
+    encoder: str | None
+    size: int
+    steps: int
+    batch_size: int
+    learning_rate: float
+    refit: RefitSettings
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            hint = suggest(self.method, METHODS)
+            raise InputError(f"reward.method={self.method} is unknown. {hint}")
+        require_count("reward.size", self.size, least=16)
+        require_number("reward.size", self.size, most=256)
+        require_count("reward.steps", self.steps)
+        require_count("reward.batch_size", self.batch_size, least=8)
+        require_number("reward.learning_rate", self.learning_rate, least=0.0)
+
+
+@dataclass
 class TrainSettings(ReplaySettings):
     resume: str | None
     steps: int
@@ -131,6 +160,7 @@ class TrainSettings(ReplaySettings):
     wrapper: dict[str, Any]
     algo: dict[str, Any]
     noise: dict[str, Any]
+    reward: RewardSettings | None = None  # a stored config may be older than this key
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -31,7 +30,7 @@ from fastwam.workflows.build_tokenizer import (
     spaced_chunks,
 )
 from fastwam.workflows.config import Request
-from fastwam.workflows.job import Job
+from fastwam.workflows.job import Job, require_free_folder
 from fastwam.workflows.settings import NormalizerSettings, parse
 
 log = logging.getLogger(__name__)
@@ -68,7 +67,7 @@ def main(cfg: DictConfig) -> None:
 
     with Job.claim("tokenizer", request) as job:
         out = job.output(settings.out, "tokenizer")
-        _require_free(out, settings.overwrite)
+        require_free_folder(out, settings.overwrite)
         episodes = load_data(data)
         fitting, held = hold_out(episodes, settings.hold_out_every)
         if scaling.stats is None:
@@ -104,13 +103,6 @@ def main(cfg: DictConfig) -> None:
             raise InputError(f"out={out} cannot be written: {error}") from error
         job.run.write_result("finished", out=str(out), **trip.summary())
         log.info("Wrote %s, with a plot in round_trip.png", out)
-
-
-def _require_free(out: Path, overwrite: bool) -> None:
-    if out.is_file():
-        raise InputError(f"out={out} is a file, but must name a folder.")
-    if not overwrite and any(out.glob("[!.]*")):
-        raise InputError(f"out={out} is not empty. Choose another, or set overwrite=true.")
 
 
 def _normalise(normalizer: LinearNormalizer, chunks: Arrays) -> np.ndarray:

@@ -20,10 +20,10 @@ from fastwam.runs.folder import RunFolder
 from fastwam.runs.log import RunLog
 from fastwam.runs.provenance import provenance
 from fastwam.runs.signals import Interrupted
-from fastwam.workflows.build_env import EnvRecipe, with_camera
+from fastwam.workflows.build_env import EnvRecipe, with_wrappers
 from fastwam.workflows.build_imitator import is_imitation
 from fastwam.workflows.checkpoints import read_policy
-from fastwam.workflows.config import Request, flatten
+from fastwam.workflows.config import Request, flatten, is_under
 from fastwam.workflows.filming import film
 from fastwam.workflows.imitation import ImitationTraining
 from fastwam.workflows.reinforcement import ReinforcementTraining
@@ -31,16 +31,30 @@ from fastwam.workflows.resume import Plan, plan_run
 from fastwam.workflows.settings import TrainSettings, parse
 from fastwam.workflows.sweep import run_job
 from fastwam.workflows.training import Training
+from fastwam.workflows.video_reinforcement import VideoReinforcementTraining
 
 log = logging.getLogger(__name__)
 
 
 def main(cfg: DictConfig) -> float | None:
     """Return the last evaluation's `objective`, or None if evaluation is off."""
-    request = Request.from_hydra(cfg)
-    if request.config["algo"].get("frames") and request.config["env"] is not None:
-        request.config["env"] = with_camera(request.config["env"])
+    request = read_request(cfg)
     return train(request) if request.sweep_dir is None else run_job(train, request)
+
+
+def read_request(cfg: DictConfig) -> Request:
+    """Resolve the config, with the wrappers that the algorithm needs among the env's."""
+    request = Request.from_hydra(cfg)
+    config = request.config
+    needed = config.pop("algo_wrappers") + (["camera"] if config["algo"].get("frames") else [])
+    if config["env"] is not None:
+        config["env"] = with_wrappers(config["env"], needed)
+    for key in request.typed:
+        if is_under(key, ["reward"]) and not is_under(key, ["reward.path", "reward.refit"]):
+            raise InputError(
+                f"{key} is for `fastwam reward`. Train on its folder, by reward.path=."
+            )
+    return request
 
 
 def train(request: Request) -> float | None:
@@ -74,7 +88,11 @@ def train(request: Request) -> float | None:
 
 
 def training_class(settings: TrainSettings) -> type[Training]:
-    return ImitationTraining if is_imitation(settings.algo) else ReinforcementTraining
+    if settings.reward is None or settings.reward.path is None:
+        return ImitationTraining if is_imitation(settings.algo) else ReinforcementTraining
+    if is_imitation(settings.algo):
+        raise InputError("reward.path is set, but imitation takes no reward.")
+    return VideoReinforcementTraining
 
 
 def _task_name(settings: TrainSettings) -> str:
@@ -172,6 +190,8 @@ def _summary(training: Training, checkpoint: Checkpoint, videos: list[Path]) -> 
         lines.append(
             f"  Best score  {describe_scores(scores)}, at step {checkpoint.manifest['step']:,}"
         )
+    elif training.latest:
+        lines.append(f"  Last score  {describe_scores(training.latest)}")
     lines.append(f"  Checkpoint  {checkpoint.path}")
     lines += [f"  Video       {path}" for path in videos]
     lines.append(f"  Curves      tensorboard --logdir {shlex.quote(str(run.tensorboard))}")

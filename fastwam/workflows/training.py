@@ -51,6 +51,7 @@ class Training(ABC):
 
     model: BaseAlgorithm
     evaluator: EvalMetricCallback | HeldOutCallback
+    scores_choose = True  # whether evaluation may pick best/ and stop the run
 
     def __init__(
         self,
@@ -177,7 +178,7 @@ class Training(ABC):
 
         return EvalMetricCallback(
             TransformAction(env, interruptible, None),
-            callback_on_new_best=_Hook(on_step=self._save_best),
+            callback_on_new_best=_Hook(on_step=self._save_best) if self.scores_choose else None,
             callback_after_eval=_Hook(on_step=self._record_evaluation),
             n_eval_episodes=settings.episodes,
             eval_freq=settings.every,
@@ -185,7 +186,7 @@ class Training(ABC):
             deterministic=settings.deterministic,
             seed=self.settings.seed,
             schedules=self._adaptive(),
-            stop_at=settings.stop_at,
+            stop_at=settings.stop_at if self.scores_choose else None,
             confirm_episodes=settings.confirm_episodes,
             evaluate_at_end=True,
             max_episode_steps=settings.max_steps,

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastwam.runs.folder import RunFolder
-from fastwam.workflows.config import CONF, Request, quote
+from fastwam.workflows.config import CONF, quote
 from fastwam.workflows.settings import TrainSettings, parse
-from fastwam.workflows.train import training_class
-from tests.toy import POINT, write_demonstrations
+from fastwam.workflows.train import read_request, training_class
+from tests.toy import POINT, SEEN_POINT, write_demonstrations
 
 # What an option needs beside it, where the quick default of `Point` will not do.
 COMPANY = {
@@ -26,10 +26,14 @@ COMPANY = {
     "tokenizer=classic": [*POINT, "algo=bc_tokens", "data.path=demos.hdf5"],
     "experiment=bc_frames": ["env=none", "data.path=frames.hdf5", "algo.state_dims=1"],
     "algo=dqn": [*POINT, "+env.kwargs.discrete=true"],
+    "algo=pixel_sac": SEEN_POINT,
+    "wrapper=arm_state": [*POINT, "env.id=TwoKeys-v0", "algo=ppo"],
     "wrapper=camera": [*POINT, "algo=ppo", "algo.n_steps=64"],
     "wrapper=render": [*POINT, "env.id=TwoKeys-v0", "wrapper.render.camera_key=view", "algo=ppo"],
 }
+# `fastwam reward` and robosuite have tests of their own.
 OPTIONS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.yaml"))]
+OPTIONS = [option for option in OPTIONS if not option.startswith(("reward=", "env=robosuite"))]
 
 
 @pytest.mark.parametrize("option", OPTIONS)
@@ -50,7 +54,7 @@ def test_every_option_builds(option, tmp_path, monkeypatch):
 
     with initialize_config_dir(str(CONF), version_base="1.3"), ExitStack() as cleanup:
         HydraConfig.instance().set_config(compose("train", overrides, return_hydra_config=True))
-        config = Request.from_hydra(compose("train", overrides)).config
+        config = read_request(compose("train", overrides)).config
         settings = parse(TrainSettings, config)
         model = training_class(settings)(config, settings, RunFolder(tmp_path), None, cleanup).model
         assert model.predict(model.observation_space.sample())[0] in model.action_space
@@ -87,6 +91,9 @@ def test_every_option_builds(option, tmp_path, monkeypatch):
         ("experiment=adaptive_noise noise.std.metric=speed", "watches speed"),
         ("experiment=adaptive_noise eval.every=0", "eval.every=0"),
         ("env=gym normalizer=zscore normalizer.stats=missing.json", "missing.json"),
+        ("reward=tcc", "reward is for `fastwam reward`"),
+        ("reward.path=nowhere", "nowhere has no reward.json"),
+        ("env=gym env.wrappers=[camera]", "Use pixel_sac"),
         ("resume=nowhere", "resume=nowhere is not a training run"),
     ],
 )

@@ -5,7 +5,7 @@ import torch
 import yaml
 
 from fastwam.runs.folder import RunFolder
-from tests.toy import POINT, TINY_SAC, TINY_STOCK
+from tests.toy import POINT, TINY_PIXELS, TINY_SAC, TINY_STOCK
 from tests.workflows.test_train import events, weights
 
 COMMON = [*POINT, "steps=256", "eval.every=48", "checkpoint.every=70"]
@@ -16,6 +16,10 @@ RUNS = {
         *("normalizer=zscore", "normalizer.probe_steps=50"),
         "algo.buffer_size=100",
         "env.wrappers=[frame_stack]",
+    ],
+    "pixel_sac": [
+        *("env.id=SeenPoint-v0", *TINY_PIXELS, "algo.dynamics_weight=1"),
+        *("algo.buffer_size=100", "wrapper.arm_state.dims=1"),
     ],
     "td3_with_ou_noise": [*TD3, "noise=ou", "n_envs=2", "schedule@algo.learning_rate=linear"],
     "dqn": [

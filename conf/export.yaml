@@ -1,0 +1,21 @@
+defaults:
+  - command
+  - _self_
+
+checkpoint: ???  # a checkpoint or run folder
+format: onnx  # or sb3
+out: null  # a file; null is policy.onnx or model.zip in the run's folder
+overwrite: false
+trust: false  # let a stored config import classes that no config on the search path names
+
+hydra:
+  job:
+    name: export
+  help:
+    template: |
+      Write a policy for use without fastwam. Examples:
+        fastwam export checkpoint=RUN format=onnx out=policy.onnx
+        fastwam export checkpoint=RUN format=sb3 out=model.zip
+
+      $CONFIG
+      ${hydra.help.footer}

@@ -1,0 +1,19 @@
+# How far through its video a frame lies, refitted in training against the agent's own frames.
+path: null  # for training: a folder that `fastwam reward` wrote; null is the env's own reward
+
+# For `fastwam reward`:
+method: progress
+camera: null  # which of a data set's cameras, or the name of the one that filmed plain videos
+encoder: null  # a pretrained ResNet, as timm/resnet18.a1_in1k or a folder; null trains a small one
+size: 64  # frames are resized to this square
+steps: 600
+batch_size: 64
+learning_rate: 1.0e-3
+
+refit:  # for training on a progress model
+  every: 500  # agent steps between refits, at least; 0 keeps the model as it was fitted
+  growth: 0.1  # and at least this share of the steps so far
+  steps: 100
+  batch_size: 64  # half from the videos, half from the agent
+  learning_rate: 1.0e-3
+  own_weight: 0.1  # of the agent's frames, against the videos'

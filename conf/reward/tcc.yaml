@@ -1,0 +1,6 @@
+# Distance to the goal in a cycle-consistent embedding.
+defaults:
+  - progress
+  - _self_
+
+method: tcc

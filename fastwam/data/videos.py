@@ -1,0 +1,118 @@
+"""Videos of a task as small square frames, from a folder of files or from a data set."""
+
+import subprocess
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+from PIL import Image, ImageOps
+
+from fastwam.data.episodes import Episode
+from fastwam.data.readers.checks import reading
+from fastwam.errors import InputError
+
+SUFFIXES = (
+    ".avi",
+    ".gif",
+    ".m4v",
+    ".mkv",
+    ".mov",
+    ".mp4",
+    ".mpeg",
+    ".mpg",
+    ".mts",
+    ".webm",
+    ".wmv",
+)
+MOST_FRAMES = 100  # kept of each video, evenly spaced
+MOST_VIDEOS = 2000
+MOST_SECONDS = 600
+
+Resolution = tuple[int, int]  # width, height
+
+
+@dataclass(frozen=True)
+class Videos:
+    """Videos that each run from a task's start to its goal.
+
+    Attributes:
+        clips: Each (T, S, S, 3) bytes.
+        names: For messages and plots.
+        resolution: What the frames were resized from. A camera that is to match them draws at it.
+    """
+
+    clips: list[np.ndarray]
+    names: list[str]
+    resolution: Resolution
+
+
+def video_files(folder: Path) -> list[Path]:
+    """List a folder's videos. Hidden files are left out, as macOS adds one beside each video."""
+    return sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in SUFFIXES)
+
+
+def read_video_files(files: Sequence[Path], size: int) -> Videos:
+    """Read videos of any size and rate. Each is cropped to the shape that most of them have."""
+    _require_few(len(files))
+    sizes = [_probe(file) for file in files]
+    resolution = _working_resolution(Counter(sizes).most_common(1)[0][0], size)
+    clips = [_shrink(str(file), _decode(file, resolution), resolution, size) for file in files]
+    return Videos(clips, [file.name for file in files], resolution)
+
+
+def read_episode_videos(episodes: Sequence[Episode], camera: str, size: int) -> Videos:
+    _require_few(len(episodes))
+    clips, resolution = [], None
+    for episode in episodes:
+        if camera not in episode.frames:
+            raise InputError(f"{episode.source} has no frames from {camera}.")
+        frames = episode.frames[camera]
+        resolution = resolution or _working_resolution((frames.shape[2], frames.shape[1]), size)
+        clips.append(_shrink(episode.source, frames, resolution, size))
+    assert resolution is not None
+    return Videos(clips, [f"episode {index}" for index in range(len(clips))], resolution)
+
+
+def _require_few(count: int) -> None:
+    if count > MOST_VIDEOS:
+        raise InputError(f"{count:,} videos are over the limit of {MOST_VIDEOS:,}.")
+
+
+def _working_resolution(original: Resolution, size: int) -> Resolution:
+    scale = min(1, 2 * size / min(original))
+    return round(scale * original[0]), round(scale * original[1])
+
+
+def _probe(file: Path) -> Resolution:
+    with reading(file), closing(imageio_ffmpeg.read_frames(str(file.absolute()))) as stream:
+        facts = next(stream)
+    if facts["duration"] > MOST_SECONDS:
+        raise InputError(f"{file} is over the limit of {MOST_SECONDS} s. Cut it to one attempt.")
+    width, height = facts["size"]
+    return width, height
+
+
+def _decode(file: Path, resolution: Resolution) -> np.ndarray:
+    """Let ffmpeg scale, which is far faster than taking large frames from it."""
+    width, height = resolution
+    cover = f"scale={width}:{height}:force_original_aspect_ratio=increase:flags=area"
+    source = ["-v", "error", "-xerror", "-i", str(file.absolute()), "-t", str(MOST_SECONDS)]
+    frames = ["-vf", f"{cover},format=rgb24,crop={width}:{height}", "-fps_mode", "passthrough"]
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), *source, *frames, "-f", "rawvideo", "-"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode or done.stderr:
+        reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+        raise InputError(f"{file} cannot be read, and may be truncated: {reason}")
+    return np.frombuffer(done.stdout, np.uint8).reshape(-1, height, width, 3)
+
+
+def _shrink(source: str, frames: np.ndarray, resolution: Resolution, size: int) -> np.ndarray:
+    if len(frames) < 2:
+        raise InputError(f"{source} has fewer than two frames.")
+    kept = np.linspace(0, len(frames) - 1, min(len(frames), MOST_FRAMES)).round().astype(int)
+    images = (ImageOps.fit(Image.fromarray(frames[index]), resolution) for index in kept)
+    return np.stack([np.asarray(x.resize((size, size), Image.Resampling.BILINEAR)) for x in images])

@@ -1,0 +1,105 @@
+"""A fitted reward model, and the folder that stores it."""
+
+import hashlib
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from fastwam.data.readers.checks import reading
+from fastwam.errors import InputError
+from fastwam.nn.encoders import ConvEncoder
+from fastwam.nn.resnet import ResNet
+from fastwam.rewards.methods import METHODS, Method
+from fastwam.runs.files import read_json, write_json
+from fastwam.runs.seeds import own_randomness
+from fastwam.runs.tensors import read_tensors, write_tensors
+
+FORMAT_VERSION = 1
+MANIFEST, _WEIGHTS, _VIDEOS = "reward.json", "weights.pt", "videos.npz"
+_WIDTH = 64
+
+
+@dataclass(frozen=True)
+class RewardSpec:
+    """What a reward model is, and what it was shown.
+
+    Attributes:
+        method: A key of `METHODS`.
+        size: The side of its square frames.
+        resnet: The blocks in each stage of a pretrained encoder, or None for the small one.
+        resolution: The (width, height) that its frames were resized from.
+        camera: The name of the camera that filmed them, if known.
+        draft: Whether they were drawn in draft quality, if known.
+        task: Likewise.
+    """
+
+    method: str
+    size: int
+    resnet: list[int] | None
+    resolution: list[int]
+    camera: str | None = None
+    draft: bool | None = None
+    task: str | None = None
+
+    def build(self, resnet: ResNet | None = None) -> nn.Module:
+        """Return the model, with new weights apart from `resnet`'s."""
+        method, shape = METHODS[self.method], (3, self.size, self.size)
+        encoder: list[nn.Module] = [ConvEncoder(shape, _WIDTH)]
+        if self.resnet is not None:
+            resnet = resnet or ResNet(self.resnet)
+            places = resnet(torch.zeros(1, *shape)).numel()
+            encoder = [resnet, nn.Flatten(), nn.Linear(places, _WIDTH), nn.LayerNorm(_WIDTH)]
+        head = nn.Linear(_WIDTH, method.outputs)
+        return method.reward_model(nn.Sequential(*encoder, nn.ReLU(), head))
+
+
+@dataclass(frozen=True)
+class FittedReward:
+    """A model with the videos that it is refitted on: all, or else only their first frames."""
+
+    spec: RewardSpec
+    model: nn.Module
+    clips: list[np.ndarray]
+
+    @property
+    def method(self) -> Method:
+        return METHODS[self.spec.method]
+
+    def digest(self) -> str:
+        """Return a SHA-256 of the weights as they are now."""
+        weights = b"".join(t.cpu().numpy().tobytes() for t in self.model.state_dict().values())
+        return hashlib.sha256(weights).hexdigest()
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / MANIFEST).unlink(missing_ok=True)  # written last, so a cut save is no model
+        write_tensors(folder / _WEIGHTS, self.model.state_dict())
+        clips = self.clips if self.method.refits else [clip[:1] for clip in self.clips]
+        np.savez_compressed(folder / _VIDEOS, *clips)
+        write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **asdict(self.spec)})
+
+    @classmethod
+    def load(cls, folder: Path) -> "FittedReward":
+        if not (folder / MANIFEST).exists():
+            raise InputError(f"{folder} has no {MANIFEST}. `fastwam reward` fits a reward model.")
+        content = read_json(folder / MANIFEST)
+        with reading(folder / MANIFEST), own_randomness(0):
+            if (version := content.pop("format_version")) > FORMAT_VERSION:
+                raise InputError(
+                    f"The reward model {folder} has format {version}. Upgrade fastwam."
+                )
+            spec = RewardSpec(**content)
+            model = spec.build().eval()
+        with reading(folder / _WEIGHTS):
+            model.load_state_dict(read_tensors(folder / _WEIGHTS))
+        with reading(folder / _VIDEOS), np.load(folder / _VIDEOS) as videos:
+            return cls(spec, model, list(videos.values()))
+
+
+def load_reward(path: str | os.PathLike[str]) -> nn.Module:
+    """Load the model that `fastwam reward` wrote. Its frames' size is in `reward.json`."""
+    return FittedReward.load(Path(path).expanduser()).model

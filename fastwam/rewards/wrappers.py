@@ -1,0 +1,90 @@
+"""Wrappers that put a camera's verdict in place of the env's reward."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from fastwam.envs.rendering import open_training_camera, resize
+from fastwam.envs.types import Env, Frame, Step, Wrapper
+from fastwam.rewards.models import DistanceToGoal, GoalClassifier, score_frames
+
+FRAME = "reward_frame"
+
+
+class RewardCamera(Wrapper):
+    """Withholds the reward, and leaves a frame in its place for a `RelabellingBuffer` to score.
+
+    The reward is 0. `info` has the env's own as `env_reward`, and the frame after the action as
+    `reward_frame`.
+
+    Args:
+        env: The env to look at.
+        res_hw: The (height, width) that frames are resized to.
+        camera: A camera's name, or None for the env's usual view.
+        resolution: The (width, height) to draw at, if not `res_hw`. Match the videos'.
+        draft: Have MuJoCo draw coarse meshes, with no shadows and no smoothing.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        res_hw: Sequence[int] = (64, 64),
+        camera: str | None = None,
+        resolution: Sequence[int] | None = None,
+        draft: bool = True,
+    ) -> None:
+        super().__init__(env)
+        self._size = tuple(reversed(res_hw))
+        self._camera = open_training_camera(env, resolution or self._size, camera, draft)
+
+    def frame(self) -> Frame:
+        """Return the scene as a reward model sees it."""
+        return resize(self._camera.capture(), self._size)
+
+    def step(self, action: Any) -> Step:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        info = {"env_reward": float(reward), **info, FRAME: self.frame()}
+        return obs, 0.0, terminated, truncated, info
+
+    def close(self) -> None:
+        self._camera.close()
+        self.env.close()
+
+
+class LearnedVisualReward(RewardCamera):
+    """Replaces the reward with `model`'s, which `info` also has as `learned_reward`.
+
+    The other arguments are `RewardCamera`'s.
+    """
+
+    def __init__(self, env: Env, model: nn.Module, *args: Any, **kwargs: Any) -> None:
+        super().__init__(env, *args, **kwargs)
+        self.model = model
+
+    def step(self, action: Any) -> Step:
+        obs, _, terminated, truncated, info = super().step(action)
+        reward = info["learned_reward"] = score_frames(self.model, [info.pop(FRAME)]).item()
+        return obs, reward, terminated, truncated, info
+
+
+class DistanceToGoalLearnedVisualReward(LearnedVisualReward):
+    """Rewards `-distance_scale * ||model(frame) - goal_emb||`, where `model` embeds frames."""
+
+    def __init__(
+        self,
+        env: Env,
+        model: nn.Module,
+        goal_emb: ArrayLike | Tensor,
+        distance_scale: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(env, DistanceToGoal(model, goal_emb, distance_scale), **kwargs)
+
+
+class GoalClassifierLearnedVisualReward(LearnedVisualReward):
+    """Rewards the sigmoid of the logit that `model` gives a frame."""
+
+    def __init__(self, env: Env, model: nn.Module, *args: Any, **kwargs: Any) -> None:
+        super().__init__(env, GoalClassifier(model), *args, **kwargs)

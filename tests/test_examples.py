@@ -1,0 +1,51 @@
+import runpy
+import shutil
+import sys
+
+import pytest
+import yaml
+
+from tests.conftest import ROOT
+
+OWN = ["--config-dir", "conf"]
+
+
+@pytest.fixture
+def project(cli):
+    shutil.copytree(ROOT / "examples/own_robot", cli.cwd, dirs_exist_ok=True)
+    return cli
+
+
+def test_the_example_project_trains_resumes_and_replays_outside_the_checkout(project, opengl):
+    run = "mes essais/naïve run"
+    project.ok("train", *OWN, "env=puck", "steps=1200", "video.episodes=0", f"run_dir={run}")
+    assert "trust=true" in project.refused("train", f"resume={run}")
+    project.ok("train", *OWN, f"resume={run}", "steps=3000")
+    small = "video.resolution=[64,48]"
+    project.ok("eval", *OWN, f"checkpoint={run}", "episodes=20", small, "run_dir=replay")
+    result = project.json("replay/result.json")
+    assert result["success_final"] >= 0.8 and result["metrics"]["speed"]["max"] > 0.1
+    assert list(project.cwd.glob("replay/videos/*.mp4"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_saved_on_windows_is_the_same_config(project, encoding):
+    def composed():
+        return yaml.safe_load(project.ok("train", *OWN, "env=puck", "--cfg", "job").stdout)
+
+    clean, file = composed(), project.cwd / "conf/env/puck.yaml"
+    file.write_text(file.read_text() + "# à l'échelle\n", encoding=encoding, newline="\r\n")
+    assert composed() == clean and clean["env"]["spread"] == 0.25
+
+
+def test_a_config_in_another_encoding_is_named(project):
+    (project.cwd / "conf/env/puck.yaml").write_text("# échelle\nspread: 1", encoding="cp1252")
+    assert "puck.yaml cannot be read" in project.refused("train", *OWN, "env=puck")
+
+
+def test_the_plain_script_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["plain_sb3.py", "200"])
+    evaluation = runpy.run_path(str(ROOT / "examples/plain_sb3.py"))["evaluation"]
+    assert evaluation.scores["return_mean"] < 0 and "action_change" in evaluation.metrics
+    assert (tmp_path / "outputs/plain_sb3/best_model.zip").exists()

@@ -1,0 +1,107 @@
+import pickle
+import zipfile
+
+import numpy as np
+import onnxruntime
+import pytest
+import stable_baselines3
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
+
+from fastwam import load_policy
+from tests.test_stored_formats import FIXTURES
+from tests.toy import POINT, TINY_BC, TINY_PIXELS, TINY_SAC, TINY_STOCK, write_demonstrations
+
+SHORT = [*POINT, "steps=64", "eval.every=0", "normalizer.probe_steps=40"]
+PPO = ["algo=ppo", *TINY_STOCK, "algo.n_steps=32"]
+CLASSIC = ["algo=sac_classic", *TINY_SAC]
+BC = ["algo=bc", *TINY_BC, "data.path=demos.hdf5", "steps=20"]
+# Between them, these have every normalizer, and each kind of observation and of action.
+RUNS = {
+    "sac": [*TINY_SAC, "env.id=Pendulum-v1", "normalizer=zscore"],
+    "sac_dict": [
+        *TINY_SAC,
+        "env.id=SplitPoint-v0",
+        "normalizer=quantile",
+        "+normalizer.exception_mode.far=min/max",
+    ],
+    "classic": [*CLASSIC, "env.id=Pendulum-v1", "normalizer=running"],
+    "pixels": [*TINY_PIXELS, "env.id=SeenPoint-v0", "wrapper.arm_state.dims=1"],
+    "td3": ["algo=td3", *TINY_STOCK, "algo.learning_starts=30", "normalizer=none"],
+    "ppo_dict": [*PPO, "env.id=TwoKeys-v0", "normalizer=const"],
+    "dqn": ["algo=dqn", *TINY_STOCK, "+env.kwargs.discrete=true", "normalizer=minmax"],
+    "bc": [*BC, "normalizer.stepwise=true", "data.transforms=[{type:relative_joints,dims:[0]}]"],
+    "bc_frames": [*BC, "env=none", "algo.frames=true", "algo.image_size=24"],
+}
+
+
+@pytest.fixture(scope="module")
+def trained(module_cli):
+    write_demonstrations(module_cli.cwd / "demos.hdf5", episodes=5, frames=True)
+
+    def train(name):
+        if not (module_cli.cwd / name).exists():
+            common = SHORT[2:] if "env=none" in RUNS[name] else SHORT
+            module_cli.ok("train", *common, *RUNS[name], f"run_dir={name}")
+        return load_policy(module_cli.cwd / name, trust=True)
+
+    return train
+
+
+def observations(policy, count):
+    space = batch_space(policy.observation_space, count)
+    space.seed(count)
+    return space.sample()
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_onnx_gives_load_policys_actions_at_any_batch_size(module_cli, trained, name):
+    policy = trained(name)
+    module_cli.ok("export", f"checkpoint={name}", "format=onnx", f"out=mes modèles/{name}.onnx")
+    session = onnxruntime.InferenceSession(module_cli.cwd / f"mes modèles/{name}.onnx")
+    for count in (1, 2, 33):
+        obs = observations(policy, count)
+        is_dict = isinstance(policy.observation_space, spaces.Dict)
+        outputs = session.run(None, dict(obs) if is_dict else {"observation": obs})
+        expected, state = policy.predict(obs)
+        assert outputs[0].shape == expected.shape
+        np.testing.assert_allclose(outputs[0], expected, atol=1e-5, rtol=0)
+    if name.startswith("bc"):
+        np.testing.assert_allclose(outputs[1][:, 1], policy.predict(obs, state)[0], atol=1e-5)
+    if name != "dqn":
+        assert np.ptp(expected) > 1e-4
+
+
+@pytest.mark.parametrize(
+    ("name", "stock"), [("classic", "SAC"), ("td3", "TD3"), ("ppo_dict", "PPO")]
+)
+def test_stock_sb3_loads_the_same_policy(module_cli, trained, name, stock):
+    policy, out = trained(name), module_cli.cwd / f"{name}.zip"
+    module_cli.ok("export", f"checkpoint={name}", "format=sb3", f"out={out}")
+    raw = obs = observations(policy, 20)
+    files = [zipfile.ZipFile(out).read("data")]
+    if name != "td3":
+        files.append((module_cli.cwd / f"{name}_vecnormalize.pkl").read_bytes())
+        obs = pickle.loads(files[-1]).normalize_obs(raw)
+    assert not any(b"fastwam." in content for content in files)
+    model = getattr(stable_baselines3, stock).load(out, device="cpu")
+    actions = model.predict(obs, deterministic=True)[0]
+    np.testing.assert_allclose(actions, policy.predict(raw)[0], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides", "cause"),
+    [
+        ("sac", "format=sb3", "only algo=sac_classic"),
+        ("bc", "format=sb3", "no imitation policies"),
+        ("sac", "format=onx", "Did you mean onnx?"),
+        ("sac", "out=demos.hdf5", "demos.hdf5 exists"),
+    ],
+)
+def test_an_export_that_cannot_be_made_is_refused(module_cli, trained, name, overrides, cause):
+    trained(name)
+    assert cause in module_cli.refused("export", f"checkpoint={name}", overrides)
+
+
+def test_token_policies_are_refused(cli):
+    assert "in a loop" in cli.refused("export", f"checkpoint={FIXTURES / 'bc_tokens_v1'}")
