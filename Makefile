@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+ROBOSUITE := $(VENV)-robosuite
+SITE := -c "import site; print(site.getsitepackages()[0])"
 
-.PHONY: train test lint install
+.PHONY: train test test-robosuite lint install
 
 # make train ARGS="env.task=push-v3 seed=1"
 train: $(VENV)/.installed
@@ -10,6 +12,9 @@ train: $(VENV)/.installed
 
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+test-robosuite: $(ROBOSUITE)/.installed
+	$(ROBOSUITE)/bin/python -m pytest tests/envs/test_robosuite.py $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -29,3 +34,11 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@ $(VENV)/.installed
+
+# robosuite needs an older NumPy. Its environment has what differs, and borrows the rest.
+$(ROBOSUITE)/.installed: $(VENV)/.installed-dev
+	$(PYTHON) -m venv $(ROBOSUITE)
+	$(BIN)/python $(SITE) > "$$($(ROBOSUITE)/bin/python $(SITE))/borrowed.pth"
+	$(ROBOSUITE)/bin/python -m pip install --no-warn-conflicts --editable '.[robosuite]'
+	$(ROBOSUITE)/bin/python -c "from fastwam.envs import RobosuiteEnv; RobosuiteEnv('Lift')"
+	touch $@

@@ -33,6 +33,8 @@ def measure(job: tuple[str, ...]) -> Row:
 
 if __name__ == "__main__":
     algos = sys.argv[1:] or [algo for _, algo, *_ in RUNS]
+    if not set(algos) <= {algo for _, algo, *_ in RUNS}:
+        sys.exit(__doc__)
     stored = read_json(RESULTS / "classic_control.json")["results"]
     kept = [row for row in stored if row["algo"] not in algos]
     save("classic_control", kept + measure_each(measure, [run for run in RUNS if run[1] in algos]))

@@ -8,29 +8,18 @@ frames         bc from frames and four state values, beside the same policy give
 sac            sac on pick-place with 10 demonstrations, for 100k simulator steps.
 """
 
-import shutil
 import sys
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from jobs import MT10, RUNS, Row, evaluations, fastwam, measure_each, result, save, score, train
+from jobs import MT10, Row, demonstrations, evaluations, measure_each, result, save, score, train
 
 from fastwam import load_policy
 from fastwam.envs import ActionRepeat, MetaWorldEnv
 from fastwam.runs.seeds import first_evaluation_seed
 
 FRAME_TASKS = ["button-press-topdown-v3", "drawer-open-v3", "door-open-v3"]
-
-
-def demonstrations(task: str, frames: bool = False) -> Path:
-    path = RUNS / "demonstrations" / f"{task}{'_frames' * frames}.hdf5"
-    if not path.exists():
-        folder = path.with_suffix("")
-        shutil.rmtree(folder, ignore_errors=True)
-        options = [f"env.task={task}", "episodes=50", f"frames={frames}"]
-        fastwam("collect", *options, f"out={path}", f"run_dir={folder}")
-    return path
 
 
 def success_in_the_dark(folder: Path, task: str) -> float:
@@ -87,6 +76,4 @@ PARTS = {
 if __name__ == "__main__":
     if len(sys.argv) != 2 or sys.argv[1] not in PARTS:
         sys.exit(__doc__)
-    if sys.argv[1] == "sac":
-        demonstrations("pick-place-v3")  # once, before the seeds race for it
     save(f"imitation_{sys.argv[1]}", measure_each(*PARTS[sys.argv[1]]))

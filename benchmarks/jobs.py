@@ -4,20 +4,24 @@ Runs are kept under outputs/benchmarks/, so a repeated benchmark picks up where 
 its folder there after changing the code or the recipe.
 """
 
+import hashlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from fastwam.runs.files import read_json, write_text
+from filelock import FileLock
+
+from fastwam.runs.files import read_json, read_yaml, write_text
 from fastwam.runs.machine import usable_cores
 from fastwam.runs.provenance import hardware
+from fastwam.workflows.config import CONF
 
 RESULTS = Path(__file__).parent / "results"
 RUNS = Path("outputs/benchmarks")
@@ -44,7 +48,7 @@ def train(name: str, *overrides: str) -> Path:
     if not (run / "config.yaml").exists():
         fastwam("train", "video.episodes=0", *overrides, f"run_dir={run}")
     elif not (run / "result.json").exists() or result(run)["status"] != "finished":
-        fastwam("train", f"resume={run}")
+        fastwam("train", f"resume={run}", "trust=true")
     return run
 
 
@@ -57,11 +61,11 @@ def evaluations(run: Path) -> list[Row]:
     return [json.loads(line) for line in (run / "evaluations.jsonl").read_text().splitlines()]
 
 
-def score(checkpoint: Path, episodes: int = 50) -> Row:
+def score(checkpoint: Path, *overrides: str) -> Row:
     """Return `eval.py`'s scores on episodes that no training run has been evaluated on."""
     with tempfile.TemporaryDirectory() as out:
-        overrides = [f"episodes={episodes}", "video.episodes=0", f"run_dir={out}"]
-        fastwam("eval", f"checkpoint={checkpoint}", *overrides)
+        fixed = ["episodes=50", "video.episodes=0", f"run_dir={out}"]
+        fastwam("eval", f"checkpoint={checkpoint}", *fixed, *overrides)
         scores = result(Path(out))
     names = ("return_mean", "success_any", "success_final")
     return {name: round(scores[name], 3) for name in names if name in scores}
@@ -77,6 +81,59 @@ def measure_each(measure: Callable[[Item], Row], items: Iterable[Item]) -> list[
 
     with ThreadPoolExecutor(int(os.environ.get("JOBS", usable_cores()))) as pool:
         return list(pool.map(shown, items))
+
+
+def measure_missing(
+    name: str, jobs: list[Row], measure: Callable[..., Row], recipe: str, words: Sequence[str] = ()
+) -> None:
+    """Add to results/`name`.json, as each comes, the rows that it lacks for this `recipe`.
+
+    Each job is `measure`'s arguments, and its row's first fields. `words` picks those that have
+    them all among their values.
+    """
+    path = RESULTS / f"{name}.json"
+
+    def stored() -> list[Row]:
+        content = read_json(path) if path.exists() else {}
+        return content["results"] if content.get("settings") == recipe else []
+
+    def add(job: Row) -> Row:
+        row = job | measure(**job)
+        with FileLock(RUNS / f"{name}.lock"):
+            save(name, [*stored(), row], settings=recipe)
+        return row
+
+    chosen = [job for job in jobs if set(words) <= set(map(str, job.values()))]
+    if not chosen:
+        sys.exit(f"No job has all of {' '.join(words)}. The first is {jobs[0]}.")
+    done = stored()
+    measure_each(add, [job for job in chosen if not any(job.items() <= r.items() for r in done)])
+
+
+def digest(*files: str) -> str:
+    """Name the values in some of conf/'s files, so that a changed recipe is measured again."""
+    settings = [read_yaml(CONF / file) for file in files]
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def curve(run: Path, field: str) -> Row:
+    """Return a score at each evaluation, and the seconds of training until then."""
+    lines = evaluations(run)
+    return {
+        "curve": [round(line[field], 2) for line in lines],
+        "seconds": [round(line["train_seconds"]) for line in lines],
+    }
+
+
+def demonstrations(task: str, frames: bool = False) -> Path:
+    """Return a file of 50 episodes from a Meta-World task's scripted expert."""
+    path = RUNS / "demonstrations" / f"{task}{'_frames' * frames}.hdf5"
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            options = [f"env.task={task}", "episodes=50", f"frames={frames}"]
+            with tempfile.TemporaryDirectory() as folder:
+                fastwam("collect", *options, f"out={path}", f"run_dir={folder}")
+    return path
 
 
 def save(name: str, rows: list[Row], **facts: Any) -> None:

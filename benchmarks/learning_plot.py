@@ -35,22 +35,21 @@ def draw_by_steps(axes: Axes, rows: list[Row]) -> None:
     axes.legend(frameon=False, fontsize=8, loc="lower center")
 
 
-def draw_by_seconds(axes: Axes, task: str, ours: list[Row], stock: list[Row]) -> None:
-    for rows, colour, label in ((ours, OURS, "algo=sac"), (stock, STOCK, "Stock SB3")):
-        for row in (row for row in rows if row["task"] == task):
+def draw_by_seconds(axes: Axes, task: str, rows: list[Row]) -> None:
+    for variant, colour, label in (("sac", OURS, "algo=sac"), ("sb3_sac", STOCK, "Stock SB3")):
+        for row in (row for row in rows if (row["task"], row["variant"]) == (task, variant)):
             axes.plot(row["seconds"], row["curve"], color=colour, linewidth=1, label=label)
-            label = ""
     axes.set(title=task, xlabel="Seconds of training")
 
 
 def plot(tasks: list[str]) -> None:
-    ours, stock = (read_json(RESULTS / f"learning_{n}.json")["results"] for n in ("mt10", "sb3"))
+    ours, timed = (read_json(RESULTS / f"learning_{n}.json")["results"] for n in ("mt10", "clock"))
     figure = Figure(figsize=(12, 3.2), layout="constrained")
     widths = [1.6] + [1] * len(tasks)
     first, *others = figure.subplots(1, len(widths), sharey=True, width_ratios=widths)
     draw_by_steps(first, ours)
     for axes, task in zip(others, tasks, strict=True):
-        draw_by_seconds(axes, task, ours, stock)
+        draw_by_seconds(axes, task, timed)
     others[-1].legend(frameon=False, fontsize=8, loc="center right")
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)

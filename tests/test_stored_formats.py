@@ -8,6 +8,8 @@ import numpy as np
 from fastwam.data import load_stats
 from fastwam.data.stats_file import stats_to_json
 from fastwam.reports.runs import read_runs
+from fastwam.rewards.fitted import FittedReward
+from fastwam.rewards.models import score_frames
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -23,3 +25,11 @@ def test_a_result_of_format_1_is_still_reported():
     (run,) = read_runs([FIXTURES / "run_v1"])
     assert run.status == "finished"
     assert run.evaluations[-1]["return_mean"] == -8.430790367536247
+
+
+def test_a_reward_model_of_format_1_gives_the_rewards_that_it_gave():
+    reward = FittedReward.load(FIXTURES / "reward_v1")
+    assert (reward.spec.method, reward.spec.camera) == ("progress", "front")
+    assert [clip.shape for clip in reward.clips] == [(12, 16, 16, 3)] * 3
+    rewards = score_frames(reward.model, reward.clips[0][[0, -1]])
+    np.testing.assert_allclose(rewards, [0.490171, 0.599715], atol=1e-5)

@@ -83,7 +83,7 @@ def _require_few(count: int) -> None:
 
 
 def _working_resolution(original: Resolution, size: int) -> Resolution:
-    scale = min(1, 2 * size / min(original))
+    scale = min(1, 1.5 * size / min(original))
     return round(scale * original[0]), round(scale * original[1])
 
 
