@@ -16,4 +16,4 @@ refit:  # for training on a progress model
   steps: 100
   batch_size: 64  # half from the videos, half from the agent
   learning_rate: 1.0e-3
-  own_weight: 0.2  # of the agent's frames, against the videos'
+  own_weight: 0.5  # of the agent's frames, against the videos'

@@ -52,7 +52,10 @@ class Videos:
 
 def video_files(folder: Path) -> list[Path]:
     """List a folder's videos. Hidden files are left out, as macOS adds one beside each video."""
-    return sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in SUFFIXES)
+    files = sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in SUFFIXES)
+    if not files:
+        raise InputError(f"{folder} is not a folder of videos, with a file for each attempt.")
+    return files
 
 
 def read_video_files(files: Sequence[Path], size: int) -> Videos:

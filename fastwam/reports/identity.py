@@ -62,6 +62,12 @@ def identify(config: Config) -> Identity:
     training = _in_use(env.pop("wrappers", None), catalogue)
     evaluation = _in_use(env.pop("eval_wrappers", None), catalogue)
     looks = {key: env.pop(key) for key in _LOOKS if key in env}
+    if _section(rest.get("reward")).get("path") is None:
+        rest.pop("reward", None)
+    else:
+        training.append(
+            ("camera", _section(catalogue.get("camera")))
+        )  # the reward looks through it
     if all(wrapper.get("_target_") != _CAMERA for _, wrapper in training):
         looks = {}  # only the videos show them
 

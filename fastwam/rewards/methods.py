@@ -6,12 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss, softplus
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from fastwam.nn.augment import random_shift
 from fastwam.rewards.models import (
     DistanceToGoal,
-    FamiliarProgress,
     GoalClassifier,
     as_floats,
     as_images,
@@ -20,7 +19,6 @@ from fastwam.rewards.models import (
 Clips = Sequence[np.ndarray]  # each (T, S, S, 3) bytes
 
 _SHIFT, _NOISE = 3, 0.03
-_GOAL_SHARE = 0.2  # of a video
 
 
 class Method(ABC):
@@ -38,7 +36,7 @@ class Method(ABC):
     def loss(self, network: nn.Module, clips: Clips, batch_size: int) -> Tensor:
         """Draw a batch with NumPy's global generator, and return its loss."""
 
-    def reward_model(self, network: nn.Sequential) -> nn.Module:
+    def reward_model(self, network: nn.Module) -> nn.Module:
         return GoalClassifier(network)
 
     def calibrate(self, model: nn.Module, clips: Clips) -> None:  # noqa: B027
@@ -46,9 +44,8 @@ class Method(ABC):
 
 
 class Progress(Method):
-    """Regress how much of its video lies before a frame, and later whether it is of a video at all."""
+    """Regress how much of its video lies before a frame."""
 
-    outputs = 2
     refits = True
 
     def loss(self, network: nn.Module, clips: Clips, batch_size: int) -> Tensor:
@@ -59,21 +56,24 @@ class Progress(Method):
     def refit_loss(
         self, network: nn.Module, clips: Clips, own_frames: np.ndarray, own_weight: float
     ) -> Tensor:
-        """Go on regressing the videos' progress, and tell their frames from the agent's own."""
-        frames, progress = self._draw(clips, len(own_frames))
-        shown, own = network(augment(np.concatenate([frames, own_frames]), network)).chunk(2)
-        regression = binary_cross_entropy_with_logits(shown[:, 0], shown.new_tensor(progress))
-        return regression + (softplus(-shown[:, 1]) + own_weight * softplus(own[:, 1])).mean()
+        """Also count the agent's own frames as no progress.
 
-    def reward_model(self, network: nn.Sequential) -> nn.Module:
-        for parameter in network[-1].parameters():  # until a refit, no frame is unfamiliar
-            parameter.data[1] = 0
-        return FamiliarProgress(network)
+        Frames and their labels are blended in pairs (Zhang et al., 2018). Without that, the network
+        tells the agent's successes from the videos' by any detail, and they lose their reward.
+        """
+        frames, progress = self._draw(clips, len(own_frames))
+        images = augment(np.concatenate([frames, own_frames]), network)
+        labels = images.new_tensor(np.r_[progress, 0 * progress])
+        weights = images.new_tensor([1.0, own_weight]).repeat_interleave(len(frames))
+        partner = torch.randperm(len(images))
+        share = images.new_tensor(np.random.uniform(size=len(images)))
+        images = images.lerp(images[partner], share[:, None, None, None])
+        labels, weights = (x.lerp(x[partner], share) for x in (labels, weights))
+        return binary_cross_entropy_with_logits(network(images)[:, 0], labels, weights)
 
     def _draw(self, clips: Clips, count: int) -> tuple[np.ndarray, np.ndarray]:
-        # An agent is to stay at the goal, so the videos' ends are drawn as if they lingered there.
-        earliest = np.arange(count) % 2 * (1 - _GOAL_SHARE)
-        progress = np.random.uniform(earliest, 1)
+        # An agent is to stay at the goal, so each video is drawn as if it lingered there.
+        progress = np.random.uniform(0, 1.25, count).clip(max=1)
         return frames_at(clips, progress), progress
 
 
@@ -104,7 +104,7 @@ class CycleConsistency(Method):
         embeddings = network(augment(np.concatenate(frames), network)).view(*times.shape, -1)
         return cycle_loss(embeddings, embeddings.new_tensor(times))
 
-    def reward_model(self, network: nn.Sequential) -> nn.Module:
+    def reward_model(self, network: nn.Module) -> nn.Module:
         return DistanceToGoal(network, torch.zeros(self.outputs))
 
     @torch.no_grad()

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from fastwam.errors import FastwamError, InputError
 
 _BATCH = 128
-_SOFTNESS = 3.0  # leaves unfamiliar frames a slope towards familiar ones
 
 
 class DistanceToGoal(nn.Module):
@@ -42,23 +41,6 @@ class GoalClassifier(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         return torch.sigmoid(self.network(frames)).reshape(len(frames))
-
-
-class FamiliarProgress(nn.Module):
-    """Progress, discounted where a frame is more like the agent's own than like the videos'.
-
-    The network gives two logits: of the progress, and of being a video's frame. Only a negative
-    second one counts. An agent that does what the videos show then loses nothing by doing it often,
-    and its reward does not sink once it succeeds.
-    """
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, frames: Tensor) -> Tensor:
-        progress, familiarity = self.network(frames).unbind(-1)
-        return torch.sigmoid(progress) * torch.exp(familiarity.clamp(max=0) / _SOFTNESS)
 
 
 def as_images(frames: np.ndarray, like: nn.Module) -> Tensor:

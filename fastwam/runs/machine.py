@@ -5,6 +5,8 @@ from pathlib import Path
 
 import psutil
 
+from fastwam.errors import InputError
+
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -23,3 +25,9 @@ def available_memory() -> int:
         texts = (file.read_text().strip() for file in files if file.exists())
         limits += [int(text) for text in texts if text != "max"]
     return int(min(limits))
+
+
+def require_memory(user: str, needed: int, advice: str = "") -> None:
+    if needed > (available := available_memory()):
+        sizes = f"{needed / 1e9:,.1f} GB of memory, but {available / 1e9:,.1f} GB is available"
+        raise InputError(f"{user} needs {sizes}. {advice}".strip())

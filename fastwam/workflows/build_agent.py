@@ -18,7 +18,7 @@ from fastwam.agents.pixel_sac import PixelSAC
 from fastwam.agents.schedules import Schedule
 from fastwam.envs.spaces import SpacesOnlyEnv, describe
 from fastwam.errors import InputError, require_count, require_number
-from fastwam.runs.machine import available_memory
+from fastwam.runs.machine import require_memory
 from fastwam.runs.seeds import Stream, derive_seed
 from fastwam.workflows.build_schedules import SCHEDULED_BY_SB3, at_start
 from fastwam.workflows.config import build
@@ -85,11 +85,7 @@ def check_agent(settings: TrainSettings, envs: VecEnv) -> None:
         raise InputError(f"noise={settings.noise.get('type')} is set, but {name} takes no noise.")
 
     key, needed = buffer_size(algo, envs)
-    if needed > (available := available_memory()):
-        raise InputError(
-            f"The buffer for algo.{key}={algo[key]} needs {needed / 1e9:,.1f} GB of memory, "
-            f"but {available / 1e9:,.1f} GB is available."
-        )
+    require_memory(f"The buffer for algo.{key}={algo.get(key)}", needed)
 
 
 def buffer_size(algo: Mapping[str, Any], envs: VecEnv) -> tuple[str, int]:

@@ -14,7 +14,7 @@ from fastwam.errors import InputError, require_count, suggest
 from fastwam.imitation.codec import Codec, Layout
 from fastwam.imitation.trainer import BehaviourCloning
 from fastwam.runs.files import read_json
-from fastwam.runs.machine import available_memory
+from fastwam.runs.machine import require_memory
 from fastwam.tokenizer import WaveletActionProcessor
 from fastwam.workflows.build_agent import algorithm_class
 from fastwam.workflows.build_data import data_stats, make_transforms, read_stats
@@ -153,8 +153,4 @@ def _require_memory(layout: Layout, steps: int) -> None:
     frames = len(layout.cameras) * 3 * layout.image_size**2
     # Each array is held twice while the episodes' parts are joined.
     needed = 2 * steps * (frames + 4 * layout.horizon * sum(layout.transformed.values()))
-    if needed > (available := available_memory()):
-        raise InputError(
-            f"The data needs {needed / 1e9:,.1f} GB of memory, but {available / 1e9:,.1f} GB is "
-            "available. Lower data.episodes, data.horizon or algo.image_size."
-        )
+    require_memory("The data", needed, "Lower data.episodes, data.horizon or algo.image_size.")

@@ -24,7 +24,7 @@ Config = dict[str, Any]
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-_PATH_KEYS = r"run_dir|resume|checkpoint|out|hydra\.sweep\.dir|.*\.(path|stats|cache_dir)"
+_PATH_KEYS = r"run_dir|resume|checkpoint|out|hydra\.sweep\.dir|.*\.(path|stats|cache_dir|encoder)"
 _FLAGS_WITH_VALUE = r"-(c|p|i|cp|cn|cd)|--(cfg|package|info|config-(path|name|dir))"  # Hydra's
 
 

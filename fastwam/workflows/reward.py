@@ -9,6 +9,7 @@ import torch
 from omegaconf import DictConfig
 from stable_baselines3.common.utils import get_device
 
+from fastwam.data.readers import is_data_set
 from fastwam.data.videos import SUFFIXES, Videos, read_episode_videos, read_video_files, video_files
 from fastwam.errors import InputError, require_count, suggest
 from fastwam.nn.resnet import pretrained_resnet, read_weights
@@ -51,7 +52,7 @@ def main(cfg: DictConfig) -> None:
     own = settings.reward
     torch.set_num_threads(settings.threads)
 
-    with Job.claim("reward", request) as job, own_randomness(settings.seed):
+    with Job.claim("reward", request) as job, own_randomness(settings.seed % 2**32):
         out = job.output(settings.out, "reward")
         require_free_folder(out, settings.overwrite)
         resnet = None
@@ -85,16 +86,11 @@ def main(cfg: DictConfig) -> None:
 
 def _read_videos(data: DataSettings, own: RewardSettings) -> tuple[Videos, dict[str, Any]]:
     """Return the videos, and what is known of their camera and their task."""
-    files = [video_files(path) if path.is_dir() else [] for path in data.paths]
-    for path, found in zip(data.paths, files, strict=True):
-        if not found and (any(files) or path.suffix.lower() in SUFFIXES):
-            raise InputError(f"data.path={path} is not a folder of videos, one for each attempt.")
-    if any(files):
-        chosen = [
-            choose(p, found, data.episodes) for p, found in zip(data.paths, files, strict=True)
+    if not all(is_data_set(path) and path.suffix.lower() not in SUFFIXES for path in data.paths):
+        files = [
+            file for path in data.paths for file in choose(path, video_files(path), data.episodes)
         ]
-        listed = [file for found in chosen for file in found]
-        return read_video_files(listed, own.size), {"camera": own.camera}
+        return read_video_files(files, own.size), {"camera": own.camera}
 
     episodes = load_data(data)
     cameras = list(episodes[0].frames)

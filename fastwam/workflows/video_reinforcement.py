@@ -19,6 +19,7 @@ from fastwam.rewards.fitted import FittedReward
 from fastwam.rewards.fitting import Refit
 from fastwam.rewards.wrappers import LearnedVisualReward, RewardCamera
 from fastwam.runs.checkpoint import Checkpoint
+from fastwam.runs.machine import require_memory
 from fastwam.workflows.build_agent import algorithm_class
 from fastwam.workflows.build_env import EnvRecipe
 from fastwam.workflows.matching import view
@@ -49,6 +50,8 @@ class VideoReinforcementTraining(ReinforcementTraining):
         refits = self.reward.method.refits and settings.refit.every > 0
         self.buffer = self.refit = None
         if isinstance(self.model, OffPolicyAlgorithm):
+            if refits:
+                self._require_memory(min(self.settings.steps, self.model.buffer_size))
             self.reward.model.to(self.model.device)
             self.buffer = RelabellingBuffer(self.model, self.reward.model, keep_frames=refits)
             self.refit = Refit(self.reward, self.buffer, settings.refit) if refits else None
@@ -68,6 +71,12 @@ class VideoReinforcementTraining(ReinforcementTraining):
         for key, schedule in self._adaptive().items():
             if schedule.metric.startswith(("return", "success")):
                 raise InputError(f"{key} follows the env's own {schedule.metric}, {learned}.")
+
+    def _require_memory(self, frames: int) -> None:
+        needed = frames * 3 * self.reward.spec.size**2 // 2  # compressed
+        require_memory(
+            f"Relabelling the frames of {frames:,} steps", needed, "Lower algo.buffer_size."
+        )
 
     def _outer_wrapper(self, recipe: EnvRecipe) -> Callable[[Env], Env]:
         spec, seen = self.reward.spec, view(recipe.env, recipe.wrapper)

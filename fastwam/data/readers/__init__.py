@@ -6,6 +6,7 @@ from pathlib import Path
 from fastwam.data.episodes import Demonstrations
 from fastwam.errors import InputError
 
+_LEROBOT_FILE = "meta/info.json"
 _MINARI_FILES = ("data/main_data.hdf5", "main_data.hdf5")
 
 
@@ -16,7 +17,7 @@ def load_episodes(path: str | os.PathLike[str]) -> Demonstrations:
     """
     path = Path(path).expanduser().absolute()  # frames may be read from another working folder
     # The readers are imported here to keep h5py and pyarrow out of training's start-up.
-    if (path / "meta" / "info.json").exists():
+    if (path / _LEROBOT_FILE).exists():
         from fastwam.data.readers.lerobot import read_lerobot
 
         episodes = read_lerobot(path)
@@ -27,6 +28,13 @@ def load_episodes(path: str | os.PathLike[str]) -> Demonstrations:
     if not episodes:
         raise InputError(f"{path} holds no episode.")
     return episodes
+
+
+def is_data_set(path: Path) -> bool:
+    """Say whether `path` is anything but a folder in no layout of `load_episodes`."""
+    return not path.is_dir() or any(
+        (path / name).exists() for name in (_LEROBOT_FILE, *_MINARI_FILES)
+    )
 
 
 def _minari_file(folder: Path) -> Path:

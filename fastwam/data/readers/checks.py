@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def reading(path: Path, episode: object = None) -> Iterator[str]:
         raise
     except KeyError as error:
         raise InputError(f"{where} lacks an entry: {error}") from error
-    except (OSError, RuntimeError, TypeError, ValueError) as error:
+    except (BadZipFile, EOFError, OSError, RuntimeError, TypeError, ValueError) as error:
         reason = str(error).strip().rpartition("\n")[2]  # ffmpeg's comes after its banner
         raise InputError(f"{where} cannot be read, and may be truncated: {reason}") from error
 
