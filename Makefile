@@ -13,8 +13,9 @@ train: $(VENV)/.installed
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
+# Compiling robosuite's controllers would take longer than these tests do.
 test-robosuite: $(ROBOSUITE)/.installed
-	$(ROBOSUITE)/bin/python -m pytest tests/envs/test_robosuite.py $(ARGS)
+	NUMBA_DISABLE_JIT=1 $(ROBOSUITE)/bin/python -m pytest tests/envs/test_robosuite.py $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -40,5 +41,4 @@ $(ROBOSUITE)/.installed: $(VENV)/.installed-dev
 	$(PYTHON) -m venv $(ROBOSUITE)
 	$(BIN)/python $(SITE) > "$$($(ROBOSUITE)/bin/python $(SITE))/borrowed.pth"
 	$(ROBOSUITE)/bin/python -m pip install --no-warn-conflicts --editable '.[robosuite]'
-	$(ROBOSUITE)/bin/python -c "from fastwam.envs import RobosuiteEnv; RobosuiteEnv('Lift')"
 	touch $@

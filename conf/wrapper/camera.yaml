@@ -2,4 +2,4 @@ camera:
   _target_: fastwam.envs.CameraObservation
   resolution: [84, 84]  # width, height
   camera: null  # null is the env's usual view
-  draft: true  # coarse meshes, no shadows, no smoothing: many times faster without a GPU
+  draft: true  # coarse meshes, no shadows, no smoothing: several times faster without a GPU

@@ -32,7 +32,7 @@ class AddGaussianNoise(nn.Module):
 def random_shift(images: Tensor, pixels: int) -> Tensor:
     """Move each of (B, C, H, W) by up to `pixels` each way, repeating its edge.
 
-    This is the augmentation of DrQ (Kostrikov et al., 2020). Bytes are the fastest dtype.
+    This is the augmentation of DrQ-v2 (Yarats et al., 2021). Bytes are the fastest dtype.
     """
     _, _, height, width = images.shape
     padded = nn.functional.pad(images, (pixels,) * 4, "replicate")
