@@ -37,8 +37,9 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@ $(VENV)/.installed
 
 # robosuite needs an older NumPy. Its environment has what differs, and borrows the rest.
-$(ROBOSUITE)/.installed: $(VENV)/.installed-dev
+$(ROBOSUITE)/.installed: constraints-robosuite.txt $(VENV)/.installed-dev
 	$(PYTHON) -m venv $(ROBOSUITE)
 	$(BIN)/python $(SITE) > "$$($(ROBOSUITE)/bin/python $(SITE))/borrowed.pth"
-	$(ROBOSUITE)/bin/python -m pip install --no-warn-conflicts --editable '.[robosuite]'
+	$(ROBOSUITE)/bin/python -m pip install --no-warn-conflicts \
+		--constraint constraints-robosuite.txt --editable '.[robosuite]'
 	touch $@
