@@ -26,7 +26,11 @@ SMALL = {
     "collect": [*SHORT, "episodes=10", "keep_failures=true"],
     "reward": ["reward.steps=2"],
 }
-SMALLER = {"seed=0,1,2": "seed=0", "hydra.sweeper.n_trials=20": "hydra.sweeper.n_trials=1"}
+SMALLER = {
+    "env.task=reach-v3,push-v3": "env.task=reach-v3",
+    "seed=0,1,2": "seed=0",
+    "hydra.sweeper.n_trials=20": "hydra.sweeper.n_trials=1",
+}
 
 
 def blocks(page, language):
@@ -62,6 +66,8 @@ def test_a_pages_commands_and_python_run(page, cli, a_run, opengl, monkeypatch):
     shutil.copytree(ROOT / "examples/own_robot", cli.cwd, dirs_exist_ok=True)
     for name in RUNS:
         shutil.copytree(a_run, cli.cwd / name)
+    other = cli.cwd / "outputs/ppo/config.yaml"  # a report would pool two runs of one config
+    other.write_text(other.read_text().replace("gamma: 0.95", "gamma: 0.9"))
     for name in ("PATH", "ARM", "HAND"):
         write_demonstrations(cli.cwd / name, episodes=5)
     save_stats(compute_stats(load_episodes(cli.cwd / "PATH")), cli.cwd / "FILE")

@@ -26,7 +26,7 @@ def split_auto(name: str, value: str | float) -> tuple[bool, float]:
 
 
 def check_settings(model: "FastSAC") -> None:
-    _check_observations(type(model).__name__, model.observation_space, model.takes_frames)
+    check_observations(type(model).__name__, model.observation_space, model.takes_frames)
     if model.use_sde or model.target_update_interval != 1:
         raise InputError("FastSAC has neither use_sde nor target_update_interval.")
     if model.critic_reduction not in _CRITIC_REDUCTIONS:
@@ -44,7 +44,7 @@ def check_settings(model: "FastSAC") -> None:
         raise InputError("gamma must be below 1 to bound the values, unless n_atoms is 1.")
 
 
-def _check_observations(name: str, space: spaces.Space[Any], takes_frames: bool) -> None:
+def check_observations(name: str, space: spaces.Space[Any], takes_frames: bool) -> None:
     is_dict = isinstance(space, spaces.Dict)
     parts = list(space.values()) if isinstance(space, spaces.Dict) else [space]
     if not all(isinstance(part, spaces.Box) for part in parts):

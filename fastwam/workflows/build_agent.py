@@ -15,6 +15,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from fastwam.agents.noise import create_noise
 from fastwam.agents.pixel_sac import PixelSAC
+from fastwam.agents.sac import FastSAC
+from fastwam.agents.sac_settings import check_observations
 from fastwam.agents.schedules import Schedule
 from fastwam.envs.spaces import SpacesOnlyEnv, describe
 from fastwam.errors import InputError, require_count, require_number
@@ -84,6 +86,8 @@ def check_agent(settings: TrainSettings, envs: VecEnv) -> None:
     if settings.noise.get("type") != "none" and (discrete or not off_policy):
         raise InputError(f"noise={settings.noise.get('type')} is set, but {name} takes no noise.")
 
+    if issubclass(algorithm, FastSAC) and not algorithm.takes_frames:
+        check_observations(name, envs.observation_space, False)  # frames would fail on memory first
     key, needed = buffer_size(algo, envs)
     require_memory(f"The buffer for algo.{key}={algo.get(key)}", needed)
 

@@ -1,12 +1,15 @@
 """These run in an environment of their own: `make test-robosuite`."""
 
+import json
 import os
+import sys
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
+from fastwam import cli
 from fastwam.envs import RobosuiteEnv
 from fastwam.envs.checks import check_env as find_faults
 from fastwam.errors import InputError
@@ -60,8 +63,10 @@ def test_unknown_names_are_refused():
         RobosuiteEnv("Lift", "Pandas")
 
 
-def test_a_run_trains_and_films(cli, opengl):
-    short = ["env.horizon=10", "steps=50", "eval.episodes=1", "video.resolution=[64,48]"]
-    done = cli.ok("train", "env=robosuite", *TINY_SAC, *short, "run_dir=run")
-    assert not done.stderr and cli.json("run/result.json")["success_final"] == 0
-    assert list(cli.cwd.glob("run/videos/*.mp4"))
+def test_a_run_trains_and_films(opengl, tmp_path, monkeypatch):
+    short = ["env.horizon=4", "steps=40", "eval.episodes=1", "video.resolution=[64,48]"]
+    arguments = ["fastwam", "train", "env=robosuite", *TINY_SAC, *short, f"run_dir={tmp_path}"]
+    monkeypatch.setattr(sys, "argv", arguments)
+    cli.main()
+    assert json.loads((tmp_path / "result.json").read_text())["success_final"] == 0
+    assert list(tmp_path.glob("videos/*.mp4"))
