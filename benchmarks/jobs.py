@@ -98,7 +98,7 @@ def measure_missing(
         return content["results"] if content.get("settings") == recipe else []
 
     def add(job: Row) -> Row:
-        row = job | measure(**job)
+        row = job | measure(**job) | {"cpu": hardware()["cpu"]}  # it may differ between rows
         with FileLock(RUNS / f"{name}.lock"):
             save(name, [*stored(), row], settings=recipe)
         return row

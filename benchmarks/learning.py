@@ -42,7 +42,7 @@ def jobs(part: str) -> list[Row]:
     elif part == "unseen":
         runs = [("sac", task, 0, 100_000) for task in unseen_tasks()]
     elif part == "clock":  # stock SB3 gets more seconds, though fewer steps
-        budgets = {"sac": 70_000, "sb3_sac": 20_000}
+        budgets = {"sac": 50_000, "sb3_sac": 20_000}
         runs = [(name, task, 0, steps) for task in THREE_TASKS for name, steps in budgets.items()]
     else:
         runs = [(name, task, 0, 50_000) for name in ("sac", *ABLATIONS) for task in THREE_TASKS]
