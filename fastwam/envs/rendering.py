@@ -1,12 +1,15 @@
 """Cameras: frames of a given size from any env, with no display."""
 
+import atexit
 import ctypes.util
 import importlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
 from copy import copy
+from functools import cache
 from typing import Any, Protocol
+from weakref import WeakSet
 
 import gymnasium as gym
 import numpy as np
@@ -167,6 +170,7 @@ class MujocoCamera:
         looks.vis.global_.offwidth, looks.vis.global_.offheight = self._width, self._height
         self._context = mujoco.MjrContext(looks, mujoco.mjtFontScale.mjFONTSCALE_50)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        _closed_at_exit().add(self)
 
     def close(self) -> None:
         if self._context is not None:
@@ -176,8 +180,21 @@ class MujocoCamera:
         self._gl = self._context = None
 
     def __del__(self) -> None:
-        if getattr(self, "_context", None) is not None and not sys.is_finalizing():
+        if getattr(self, "_context", None) is not None:
             self.close()
+
+
+@cache
+def _closed_at_exit() -> WeakSet[MujocoCamera]:
+    """Exit hooks run last first, so call this after MuJoCo has set the one that ends EGL."""
+    cameras: WeakSet[MujocoCamera] = WeakSet()
+
+    @atexit.register
+    def close_all() -> None:
+        for camera in cameras:
+            camera.close()
+
+    return cameras
 
 
 def find_view(model: Any, name: str, added: Mapping[str, View] | None = None) -> View:

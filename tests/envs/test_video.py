@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -71,6 +72,12 @@ def test_a_corner_camera_is_upstreams_turned_by_180_degrees(opengl, monkeypatch)
     env.close()
     assert frame.flags.c_contiguous
     assert np.abs(frame.astype(int) - upstream[::-1, ::-1]).mean() < 1
+
+
+def test_a_script_that_never_closes_its_env_ends_without_a_traceback(opengl):
+    script = "from fastwam.envs import MetaWorldEnv; env = MetaWorldEnv('reach-v3'); env.render()"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    assert b"Traceback" not in done.stderr
 
 
 def test_two_envs_do_not_draw_through_each_others_context(opengl):
