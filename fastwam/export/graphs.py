@@ -88,15 +88,12 @@ class ChunkGraph(Graph):
     def forward(self, *values: Tensor) -> tuple[Tensor, Tensor]:
         policy, codec = self._policy, self._policy.codec
         layout, first_frame = codec.layout, len(values) - len(codec.layout.cameras)
-        raw = torch.cat(values[:first_frame], 1) if layout.state else None
-        features = [
-            encoder(frames)
-            for encoder, frames in zip(self.network.encoders, values[first_frame:], strict=True)
-        ]
-        if raw is not None:
-            state = dict(zip(layout.state, raw.split(list(layout.state.values()), 1), strict=True))
-            features.insert(0, codec.normalize("state", state)[:, : layout.state_dims])
-        chunk = self.network.head.generate(self.network.trunk(torch.cat(features, 1)), True)
+        raw = state = None
+        if layout.state:
+            raw = torch.cat(values[:first_frame], 1)
+            parts = dict(zip(layout.state, raw.split(list(layout.state.values()), 1), strict=True))
+            state = codec.normalize("state", parts)[:, : layout.state_dims]
+        chunk = self.network.head.generate(self.network.fuse(state, values[first_frame:]), True)
         chunk = torch.cat(list(codec.denormalize(chunk).values()), -1)[:, : policy.execute]
         if raw is not None and codec.transforms:
             chunk = chunk + (raw @ self._offsets)[:, None]

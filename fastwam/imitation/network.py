@@ -38,7 +38,10 @@ class ChunkNetwork(nn.Module):
     def forward(self, state: Tensor, frames: Tensor) -> Tensor:
         """Map (B, S) and (B, cameras, H, W, 3) to the head's features."""
         device = self.head.linear.weight.device
-        views = zip(self.encoders, frames.to(device).unbind(1), strict=True)
-        inputs = [state.to(device), *(encoder(view) for encoder, view in views)]
-        features: Tensor = self.trunk(torch.cat(inputs, -1))
+        return self.fuse(state.to(device), frames.to(device).unbind(1))
+
+    def fuse(self, state: Tensor | None, views: Sequence[Tensor]) -> Tensor:
+        """The same from a (B, H, W, 3) batch for each camera, with no empty tensor to trace."""
+        seen = [encoder(view) for encoder, view in zip(self.encoders, views, strict=True)]
+        features: Tensor = self.trunk(torch.cat(seen if state is None else [state, *seen], -1))
         return features
