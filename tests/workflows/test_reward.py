@@ -63,6 +63,14 @@ def test_the_envs_reward_and_success_change_no_weight_and_resuming_changes_nothi
     assert any((fitted[name] != weight).any() for name, weight in learned("plain")[1].items())
 
 
+def test_with_refitting_off_the_model_stays_as_it_was_fitted(cli):
+    frozen = [override for override in QUICK if not override.startswith("reward.refit.every")]
+    cli.ok("train", *frozen, "reward.refit.every=0", "run_dir=frozen")
+    stored = torch.load(cli.cwd / "frozen/checkpoints/last/resume.pt")["reward"]["model"]
+    fitted = load_reward(cli.cwd / "model").state_dict()
+    torch.testing.assert_close(stored, fitted, rtol=0, atol=0)
+
+
 def test_ppo_gets_its_rewards_from_the_wrapper_alone(cli):
     ppo = [*SEEN_POINT, "algo=ppo", *TINY_STOCK, "algo.n_steps=32", "steps=64", "reward.path=model"]
     assert "Only off-policy agents refit" in cli.ok("train", *ppo, "run_dir=ppo").stdout
