@@ -91,9 +91,9 @@ def serve(name: str, threads: int, pipe: Connection) -> None:
 def contenders() -> list[str]:
     import torch
 
-    from fastwam.agents.kernels import resolve_precision
+    from fastwam.agents.kernels import has_native_bfloat16
 
-    native = resolve_precision("auto", torch.device("cpu")) is torch.bfloat16
+    native = has_native_bfloat16(torch.device("cpu"))
     return [name for name in CONTENDERS if native or "bfloat16" not in name]
 
 

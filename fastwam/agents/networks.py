@@ -88,7 +88,7 @@ class EnsembleMLP(nn.Module):
         x = _cast(x, torch.float32)
         if tape is not None:
             tape.append(_Step(x, weight, None))
-        return torch.baddbmm(bias, x, weight)
+        return torch.baddbmm(bias, x, weight) if acting else product(x, weight, bias)
 
     def parameter_gradients(self, tape: Tape, output_gradient: Tensor) -> list[Tensor]:
         """Backpropagate (E, B, out) to each parameter, in the order of `parameters()`."""
@@ -100,7 +100,7 @@ class EnsembleMLP(nn.Module):
     def input_gradient(self, tape: Tape, output_gradient: Tensor, start: int = 0) -> Tensor:
         """Backpropagate (E, B, out) to the input's columns from `start` on: (B, in - start)."""
         gradient = _backpropagate(tape, output_gradient)[0]
-        return torch.bmm(gradient, tape[0].weight[:, start:].mT).sum(0, dtype=torch.float32)
+        return product(gradient, tape[0].weight[:, start:].mT).sum(0, dtype=torch.float32)
 
     def move_towards(self, other: "EnsembleMLP", rate: float) -> None:
         """Move each parameter, in place, that share of the way to `other`'s."""

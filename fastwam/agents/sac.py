@@ -48,7 +48,7 @@ class FastSAC(SAC):
         noise_correlation: Between successive draws of the noise that explores. Independent ones
             cancel out, and leave a robot near where it would have been without them.
         demonstration_share: Of each batch, once `use_demonstrations` has been called.
-        precision: The hidden layers' "float32" or "bfloat16", or "auto" for bfloat16 where native.
+        precision: The hidden layers' "float32" or "bfloat16", or "auto" for the faster.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = dict.fromkeys(
@@ -260,13 +260,14 @@ class FastSAC(SAC):
 
     def _setup_model(self) -> None:
         check_settings(self)
+        largest_product = self.batch_size * max(self.net_arch) ** 2
         self.policy_kwargs.update(
             gamma=self.gamma,
             net_arch=self.net_arch,
             n_critics=self.n_critics,
             n_atoms=self.n_atoms,
             layer_norm=self.layer_norm,
-            hidden_dtype=resolve_precision(self.precision, self.device),
+            hidden_dtype=resolve_precision(self.precision, self.device, largest_product),
         )
         set_up_with_buffer(self)  # and with the policy, but without SAC's optimisers
 
