@@ -5,7 +5,7 @@ Usage: python benchmarks/learning.py PART [WORD ...]
 mt10      MT10's tasks for 100k simulator steps, seeds 0 to 2, and drawer-open on seeds 3 and 4 too.
 unseen    Five other tasks, drawn at random, seed 0.
 clock     Ours and stock SB3's SAC on three of MT10's tasks, seed 0. Keep the machine quiet.
-ablation  The recipe less one ingredient at a time, on three tasks for 50k simulator steps, seed 0.
+ablation  The recipe with one change at a time, on those three for 50k simulator steps, seed 0.
 plot      Draws docs/images/learning.png. $FASTWAM_SAMPLE_DATA has the published curves.
 
 Each row is saved as it comes. Those that results/ holds for today's settings are not run again.
@@ -17,12 +17,13 @@ import sys
 
 from jobs import MT10, Row, curve, digest, measure_missing, result, score, train
 
-THREE_TASKS = ["window-open-v3", "drawer-open-v3", "door-open-v3"]
+THREE_TASKS = ["window-open-v3", "reach-v3", "button-press-topdown-v3"]  # solved within 50k
 ABLATIONS = {
     "independent noise": ["algo.noise_correlation=0"],
     "scalar critics": ["algo.n_atoms=1"],
     "one-step returns": ["algo.n_steps=1"],
     "no layer norm": ["algo.layer_norm=false"],
+    "bfloat16": ["algo.precision=bfloat16"],
 }
 VARIANTS = {"sac": [], "sb3_sac": ["algo=sb3_sac", "normalizer=none"], **ABLATIONS}
 RECIPE = digest("algo/sac.yaml", "algo/sb3_sac.yaml", "env/metaworld.yaml")
