@@ -38,6 +38,15 @@ def test_a_config_saved_on_windows_is_the_same_config(project, encoding):
     assert composed() == clean and clean["env"]["spread"] == 0.25
 
 
+@pytest.mark.parametrize("opening", ["# The puck, as in our paper.\n\n", "---\n"])
+def test_the_package_line_counts_below_a_comment_or_a_document_marker(project, opening):
+    file = project.cwd / "conf/env/puck.yaml"
+    file.write_text(opening + file.read_text())
+
+    config = yaml.safe_load(project.ok("train", *OWN, "env=puck", "--cfg", "job").stdout)
+    assert config["env"]["spread"] == 0.25
+
+
 def test_a_config_in_another_encoding_is_named(project):
     (project.cwd / "conf/env/puck.yaml").write_text("# échelle\nspread: 1", encoding="cp1252")
     assert "puck.yaml cannot be read" in project.refused("train", *OWN, "env=puck")

@@ -1,6 +1,7 @@
-"""Lets Hydra read a user's config files as editors on Windows save them."""
+"""Lets Hydra read a user's config files as people type them, and as Windows saves them."""
 
 import json
+import re
 from pathlib import Path
 
 import yaml
@@ -13,9 +14,9 @@ from fastwam.errors import InputError
 
 
 class FileConfigSource(file_config_source.FileConfigSource):
-    """Hydra's own misses a `# @package` line behind a byte-order mark, and cannot read UTF-16.
+    """Finds a `# @package` line behind a byte-order mark, a comment or `---`, and reads UTF-16.
 
-    Its registry keeps this class in that one's place because they have the same name.
+    Hydra's registry keeps this class in place of its own because they have the same name.
     """
 
     def load_config(self, config_path: str) -> ConfigResult:
@@ -29,8 +30,18 @@ class FileConfigSource(file_config_source.FileConfigSource):
         except (UnicodeDecodeError, yaml.YAMLError) as error:
             reason = " ".join(str(error).split())
             raise InputError(f"{path} cannot be read as YAML in UTF-8: {reason}") from error
-        header = self._get_header_dict(text)
+        header = {"package": _package(text)}
         return ConfigResult(self.provider, f"{self.scheme()}://{self.path}", config, header)
+
+
+def _package(text: str) -> str | None:
+    """Return what a `# @package` line above the first key names."""
+    for line in map(str.strip, text.splitlines()):
+        if found := re.match(r"#\s*@package\s+(\S+)", line):
+            return found[1]
+        if line and not line.startswith(("#", "---")):
+            break
+    return None
 
 
 def register() -> None:
