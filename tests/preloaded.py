@@ -3,13 +3,18 @@
 import gc
 from importlib import import_module
 
-from hydra.core.plugins import Plugins
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
 
 from fastwam.cli import COMMANDS
+from fastwam.runs.provenance import installed_packages
+from fastwam.workflows.config import CONF
 
 for command in COMMANDS.values():
     import_module(f"fastwam.workflows.{command.workflow}")
 for name in ("cv2", "git", "h5py", "metaworld", "pyarrow.parquet", "torch._dynamo"):
     import_module(name)
-Plugins.instance()
+installed_packages()
+with initialize_config_dir(str(CONF), version_base="1.3"):  # Hydra's parsers learn as they go
+    OmegaConf.resolve(compose("train", ["env=gym", "+env.kwargs={a:[1,0.5,'b']}", "steps=1"]))
 gc.freeze()  # or each child's collector walks, and so copies, all of that

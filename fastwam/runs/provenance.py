@@ -42,12 +42,16 @@ def code_version() -> str:
     return commit[:12] if commit else __version__
 
 
+@cache
+def installed_packages() -> dict[str, str]:
+    """Return each one's version. Of two with one name, the first on the path wins."""
+    installed = (package.metadata for package in reversed([*metadata.distributions()]))
+    versions = {entry["Name"]: entry["Version"] for entry in installed}
+    return dict(sorted(versions.items(), key=lambda item: str(item[0]).lower()))
+
+
 def provenance(command: Sequence[str]) -> dict[str, Any]:
     commit, dirty = checkout_state()
-    installed = (package.metadata for package in reversed([*metadata.distributions()]))
-    packages = {
-        entry["Name"]: entry["Version"] for entry in installed
-    }  # the first on the path wins
     return {
         "version": __version__,
         "commit": commit,
@@ -55,7 +59,7 @@ def provenance(command: Sequence[str]) -> dict[str, Any]:
         "command": list(command),
         "started": datetime.now().astimezone().isoformat(timespec="seconds"),
         "python": platform.python_version(),
-        "packages": dict(sorted(packages.items(), key=lambda item: str(item[0]).lower())),
+        "packages": installed_packages(),
         "hardware": hardware(),
     }
 
