@@ -32,7 +32,7 @@ def draw_by_steps(axes: Axes, rows: list[Row]) -> None:
     axes.set(title="MT10", xlabel="Simulator steps", ylabel="Final-step success")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(frameon=False, fontsize=8, loc="lower center")
+    axes.legend(fontsize=8, loc="lower center")
 
 
 def draw_by_seconds(axes: Axes, task: str, rows: list[Row]) -> None:
