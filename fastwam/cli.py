@@ -1,7 +1,6 @@
 """`fastwam <command>`, and the Hydra entry point behind every command."""
 
 import os
-import re
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -17,7 +16,8 @@ from omegaconf.errors import OmegaConfBaseException
 from fastwam import __version__
 from fastwam.errors import FastwamError, suggest
 from fastwam.workflows import config_files
-from fastwam.workflows.config import CONF, explain, prepare_overrides
+from fastwam.workflows.config import CONF, explain
+from fastwam.workflows.overrides import is_sweep, prepare_overrides
 from fastwam.workflows.sweep import stop_jobs_on_signal
 
 
@@ -72,7 +72,7 @@ def run(name: str) -> None:
     config_files.register()
     sys.argv[1:] = prepare_overrides(name, sys.argv[1:])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves reporting to the handlers below
-    if any(re.fullmatch("-m|--multirun|hydra.mode=MULTIRUN", arg) for arg in sys.argv):
+    if is_sweep(sys.argv):
         stop_jobs_on_signal()
     try:
         hydra.main(str(CONF), name, version_base="1.3")(task)()

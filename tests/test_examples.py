@@ -1,4 +1,5 @@
 import runpy
+import shlex
 import shutil
 import sys
 
@@ -16,13 +17,28 @@ def project(cli):
     return cli
 
 
+def advice(command):
+    """Return the arguments of the command that a run suggests at its end."""
+    return shlex.split(command.stdout.splitlines()[-1])[1:]
+
+
+def test_the_suggested_command_opens_a_run_whose_class_was_named_on_the_command_line(project):
+    own = ["+wrapper.speed._target_=puck.Speed", "env._target_=puck.PuckEnv", "+env.spread=0.1"]
+    plain = ["env=gym", "~env.id", "~env.kwargs", "env.wrappers=[time_limit,speed]"]
+    trained = project.ok("train", *plain, *own, "steps=8", "eval.every=0", "video.episodes=0")
+    assert (
+        "puck.PuckEnv, 1 episodes"
+        in project.ok(*advice(trained), "episodes=1", "video.episodes=0").stdout
+    )
+
+
 def test_the_example_project_trains_resumes_and_replays_outside_the_checkout(project, opengl):
     run = "mes essais/naïve run"
     project.ok("train", *OWN, "env=puck", "steps=1200", "video.episodes=0", f"run_dir={run}")
-    assert "trust=true" in project.refused("train", f"resume={run}")
-    project.ok("train", *OWN, f"resume={run}", "steps=3000")
-    small = "video.resolution=[64,48]"
-    project.ok("eval", *OWN, f"checkpoint={run}", "episodes=20", small, "run_dir=replay")
+    assert "--config-dir" in project.refused("train", f"resume={run}")
+    advised = advice(project.ok("train", *OWN, f"resume={run}", "steps=3000"))
+    assert "trust=true" not in advised
+    project.ok(*advised, "episodes=20", "video.resolution=[64,48]", "run_dir=replay")
     result = project.json("replay/result.json")
     assert result["success_final"] >= 0.8 and result["metrics"]["speed"]["max"] > 0.1
     assert list(project.cwd.glob("replay/videos/*.mp4"))

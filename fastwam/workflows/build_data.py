@@ -1,9 +1,12 @@
 """From the `data` config to episodes, transforms and statistics."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
+
+import numpy as np
 
 from fastwam.data.cache import cached_stats
 from fastwam.data.chunks import action_chunks
@@ -124,6 +127,25 @@ def held_out_indices(count: int, every: int) -> range:
     return range(min(every, count) - 1, count, every)
 
 
+def hold_out(episodes: Sequence[Episode], every: int) -> tuple[list[Episode], list[Episode]]:
+    """Return the episodes to fit on, and one in `every` to test on, or else the last.
+
+    A single episode gives up its end instead.
+    """
+    if len(episodes) == 1:
+        (only,) = episodes
+        if only.length < 2:
+            raise InputError(f"{only.source} has a single step, so nothing can be held out.")
+        cut = only.length - math.ceil(only.length / every)
+        return [_part(only, slice(cut))], [_part(only, slice(cut, None))]
+    held = held_out_indices(len(episodes), every)
+    return [e for i, e in enumerate(episodes) if i not in held], [episodes[i] for i in held]
+
+
+def select_rows(arrays: Arrays, index: slice | np.ndarray) -> Arrays:
+    return {key: rows[index] for key, rows in arrays.items()}
+
+
 def choose(path: Path, episodes: Sequence[T], chosen: int | list[int] | None) -> list[T]:
     """Apply `data.episodes` to what `path` holds."""
     if chosen is None:
@@ -131,6 +153,10 @@ def choose(path: Path, episodes: Sequence[T], chosen: int | list[int] | None) ->
     if (chosen - 1 if isinstance(chosen, int) else max(chosen)) >= len(episodes):
         raise InputError(f"data.episodes={chosen}, but {path} has {len(episodes)} episodes.")
     return [episodes[index] for index in (range(chosen) if isinstance(chosen, int) else chosen)]
+
+
+def _part(episode: Episode, steps: slice) -> Episode:
+    return Episode(select_rows(episode.action, steps), select_rows(episode.state, steps))
 
 
 def _with_keys(episode: Episode, settings: DataSettings) -> Episode:

@@ -17,9 +17,8 @@ from fastwam.runs.files import read_json
 from fastwam.runs.machine import require_memory
 from fastwam.tokenizer import WaveletActionProcessor
 from fastwam.workflows.build_agent import algorithm_class
-from fastwam.workflows.build_data import data_stats, make_transforms, read_stats
+from fastwam.workflows.build_data import data_stats, hold_out, make_transforms, read_stats
 from fastwam.workflows.build_schedules import at_start
-from fastwam.workflows.build_tokenizer import hold_out
 from fastwam.workflows.config import build
 from fastwam.workflows.settings import TrainSettings
 

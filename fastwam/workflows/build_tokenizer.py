@@ -1,6 +1,5 @@
 """From the `tokenizer` config to a processor, and from episodes to the chunks that it takes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ from fastwam.data.episodes import Arrays, Episode
 from fastwam.data.transforms import Transform
 from fastwam.errors import InputError
 from fastwam.tokenizer import WaveletActionProcessor
-from fastwam.workflows.build_data import held_out_indices
+from fastwam.workflows.build_data import select_rows
 
 
 @dataclass
@@ -44,21 +43,6 @@ def make_tokenizer(settings: TokenizerSettings, chunks: np.ndarray) -> WaveletAc
     return processor
 
 
-def hold_out(episodes: Sequence[Episode], every: int) -> tuple[list[Episode], list[Episode]]:
-    """Return the episodes to fit on, and one in `every` to test on, or else the last.
-
-    A single episode gives up its end instead.
-    """
-    if len(episodes) == 1:
-        (only,) = episodes
-        if only.length < 2:
-            raise InputError(f"{only.source} has a single step, so nothing can be held out.")
-        cut = only.length - math.ceil(only.length / every)
-        return [_part(only, slice(cut))], [_part(only, slice(cut, None))]
-    held = held_out_indices(len(episodes), every)
-    return [e for i, e in enumerate(episodes) if i not in held], [episodes[i] for i in held]
-
-
 def spaced_chunks(
     episodes: Sequence[Episode], horizon: int, transforms: Sequence[Transform], most: int
 ) -> tuple[Arrays, Arrays]:
@@ -69,14 +53,6 @@ def spaced_chunks(
     masks = np.split(chosen, np.cumsum([episode.length for episode in episodes])[:-1])
     actions, states = [], []
     for episode, mask in zip(episodes, masks, strict=True):
-        actions.append(_rows(action_chunks(episode, horizon, transforms), mask))
-        states.append(_rows(episode.state, mask))
+        actions.append(select_rows(action_chunks(episode, horizon, transforms), mask))
+        states.append(select_rows(episode.state, mask))
     return pool(actions), pool(states)
-
-
-def _part(episode: Episode, steps: slice) -> Episode:
-    return Episode(_rows(episode.action, steps), _rows(episode.state, steps))
-
-
-def _rows(arrays: Arrays, index: slice | np.ndarray) -> Arrays:
-    return {key: rows[index] for key, rows in arrays.items()}

@@ -1,7 +1,5 @@
-"""From a command line to a plain, resolved config."""
+"""From Hydra's config to a plain, resolved one, and from its nodes to objects."""
 
-import os
-import re
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,20 +10,19 @@ from typing import Any
 from hydra import compose
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import InstantiationException, MissingConfigException, OverrideParseException
+from hydra.errors import InstantiationException, MissingConfigException
 from hydra.types import RunMode
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from fastwam.errors import InputError, suggest
+from fastwam.runs.folder import RunFolder
 
 Config = dict[str, Any]
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-_PATH_KEYS = r"run_dir|resume|checkpoint|out|hydra\.sweep\.dir|.*\.(path|stats|cache_dir|encoder)"
-_FLAGS_WITH_VALUE = r"-(c|p|i|cp|cn|cd)|--(cfg|package|info|config-(path|name|dir))"  # Hydra's
 
 
 @dataclass(frozen=True)
@@ -36,6 +33,7 @@ class Request:
         config: Resolved.
         typed: The keys and groups that the command line names.
         search_path: The folders whose configs the user trusts.
+        flags: The command line's `--config-dir`, if any.
         command: The command line.
         sweep_dir: This job's folder, if it belongs to a sweep.
     """
@@ -43,6 +41,7 @@ class Request:
     config: Config
     typed: list[str]
     search_path: list[str]
+    flags: list[str]
     command: list[str]
     sweep_dir: str | None
 
@@ -55,73 +54,26 @@ class Request:
             config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
         except OmegaConfBaseException as error:
             raise InputError(explain(error)) from error
+        sources = hydra.runtime.config_sources
+        flags = [f"--config-dir={s.path}" for s in sources if s.provider == "command-line"]
         return cls(
             config=config,
             typed=[override.package or override.key_or_group for override in overrides],
             search_path=[
                 source.path if source.schema == "file" else str(resources.files(source.path))
-                for source in hydra.runtime.config_sources
+                for source in sources
                 if source.provider not in ("hydra", "schema")
             ],
-            command=[sys.argv[0], *hydra.overrides.task],
+            flags=flags,
+            command=[sys.argv[0], *flags, *hydra.overrides.task],
             sweep_dir=hydra.runtime.output_dir if hydra.mode == RunMode.MULTIRUN else None,
         )
 
-
-def prepare_overrides(command: str, args: list[str]) -> list[str]:
-    """Adjust the command line for Hydra.
-
-    This quotes paths that its grammar refuses, admits keys that only a stored config has, and adds
-    our settings for a launcher or a sweeper.
-    """
-    if command == "report":
-        args = _gather_paths("runs", args)
-    resuming = any(arg.startswith("resume=") for arg in args)
-    replaying = command == "eval" or any(arg.startswith("checkpoint=") for arg in args)
-    stored = r"(env|wrapper)\..*" if replaying else r"(env|algo|noise)\..*"
-    prepared = []
-    for arg in args:
-        key, _, value = arg.partition("=")
-        if re.fullmatch(_PATH_KEYS, key) and not value.startswith("[") and not _parses(arg):
-            arg = f"{key}={quote(value)}"
-        if (resuming or replaying) and re.fullmatch(stored, key):
-            arg = f"++{arg}"
-        prepared.append(arg)
-        is_plugin = command == "train" and key in ("hydra/launcher", "hydra/sweeper")
-        if is_plugin and (CONF / f"{key}_settings" / f"{value}.yaml").is_file():
-            prepared.append(f"+{key}_settings={value}")
-    return prepared
-
-
-def _gather_paths(key: str, args: list[str]) -> list[str]:
-    """Turn bare paths into one list under `key`. A folder is a path even if named like `lr=0.1`."""
-    paths: list[str] = []
-    rest: list[str] = []
-    position = 0
-    for previous, arg in zip(["", *args], args, strict=False):
-        is_folder = os.path.isdir(arg)  # noqa: PTH112  (pathlib raises on a long override)
-        is_hydras = re.match(r"-|[+~]*(hydra/)?[\w.]+=", arg) and not is_folder
-        if is_hydras or re.fullmatch(_FLAGS_WITH_VALUE, previous):
-            rest.append(arg)
-        else:
-            paths.append(quote(re.sub(r"(\\*)\$\{", r"\1\1\\${", arg)))  # not an interpolation
-            position = len(rest)
-    if paths:
-        rest.insert(position, f"{key}=[{','.join(paths)}]")
-    return rest
-
-
-def quote(text: str) -> str:
-    """Quote a value for Hydra's override grammar."""
-    return "'" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + (m[2] and "\\'"), text) + "'"
-
-
-def _parses(override: str) -> bool:
-    try:
-        OverridesParser.create().parse_overrides([override])
-    except OverrideParseException:
-        return False
-    return True
+    @property
+    def folder(self) -> RunFolder | None:
+        """Where to write. None asks for a new folder under outputs/."""
+        path = self.sweep_dir if self.config["run_dir"] is None else self.config["run_dir"]
+        return None if path is None else RunFolder(Path(str(path)).expanduser())
 
 
 def _start_schedules(cfg: DictConfig) -> None:

@@ -3,7 +3,6 @@
 import logging
 import os
 from contextlib import closing
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +16,13 @@ from fastwam.evaluation.rollouts import Player
 from fastwam.evaluation.scores import SUCCESS_FIELDS, Evaluation, describe_scores
 from fastwam.imitation.held_out import HeldOut
 from fastwam.imitation.policy import ChunkPolicy
-from fastwam.runs.files import to_yaml, write_json, write_text
 from fastwam.runs.folder import RunFolder
-from fastwam.runs.log import RunLog
-from fastwam.runs.provenance import provenance
 from fastwam.runs.seeds import first_evaluation_seed
 from fastwam.workflows.build_data import DataSettings, load_data
 from fastwam.workflows.build_imitator import split_episodes
 from fastwam.workflows.config import Request
 from fastwam.workflows.filming import film
+from fastwam.workflows.job import Job
 from fastwam.workflows.replay import SET_BY_ENV, Replay
 from fastwam.workflows.settings import EvalSettings, parse
 
@@ -49,17 +46,13 @@ def main(cfg: DictConfig) -> None:
     paths = [Path(str(path)).expanduser() for path in listed]
     if not paths:
         raise InputError("checkpoint= lists no checkpoint.")
-    requested = settings.run_dir or request.sweep_dir
-    folder = None if requested is None else RunFolder(Path(requested).expanduser())
 
-    with RunLog() as run_log, RunFolder.claim(folder, "eval") as run:
-        run.require_unused()
+    with Job.claim("eval", request) as job:
+        run = job.run
         candidates = [Replay.load(path, request, settings, run, "eval_wrappers") for path in paths]
         if len(paths) > 1 and any(candidate.recipe is None for candidate in candidates):
             raise InputError("Checkpoints without a simulator are evaluated one at a time.")
-        write_text(run.config, to_yaml(request.config))
-        write_json(run.provenance, provenance(request.command))
-        run_log.open(run.path / "eval.log", f"Evaluation, {datetime.now():%Y-%m-%d %H:%M:%S}")
+        job.begin(request.config)
 
         results = [_score(candidate, settings, run) for candidate in candidates]
         run.write_result("finished", **results[0] if len(results) == 1 else {"results": results})

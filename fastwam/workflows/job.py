@@ -1,4 +1,4 @@
-"""The folder, log and provenance of a command that makes a file."""
+"""The folder, log and provenance of any command but `train`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,9 +25,7 @@ class Job:
     @contextmanager
     def claim(cls, name: str, request: Request) -> Iterator["Job"]:
         """Own a folder. It stays empty until `begin`, so a refused command leaves nothing."""
-        requested = request.config["run_dir"] or request.sweep_dir
-        folder = None if requested is None else RunFolder(Path(str(requested)).expanduser())
-        with RunLog() as run_log, RunFolder.claim(folder, name) as run:
+        with RunLog() as run_log, RunFolder.claim(request.folder, name) as run:
             run.require_unused()
             yield cls(name, request, run, run_log)
 

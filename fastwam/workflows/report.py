@@ -25,10 +25,8 @@ def main(cfg: DictConfig) -> None:
     if not (roots := [Path(name).expanduser() for name in _listed(config["runs"])]):
         raise InputError("Name a run or a sweep: fastwam report SWEEP [RUN_OR_SWEEP ...]")
     options, published = _options(config), _published(config["published"])
-    requested = request.sweep_dir if config["run_dir"] is None else str(config["run_dir"])
-    folder = None if requested is None else RunFolder(Path(requested).expanduser())
 
-    with RunFolder.claim(folder, "report") as out:
+    with RunFolder.claim(request.folder, "report") as out:
         out.require_unused()
         report = analyse(read_runs(roots), options, published)
         print_report(report)

@@ -41,11 +41,8 @@ def plan_run(request: Request) -> Plan:
     config = request.config
     if config["resume"] is not None:
         return _plan_resume(request, RunFolder(Path(str(config["resume"])).expanduser()))
-    requested = request.sweep_dir if config["run_dir"] is None else str(config["run_dir"])
-    if requested is None:
+    if (run := request.folder) is None:
         return Plan(config, None)
-
-    run = RunFolder(Path(requested).expanduser())
     if request.sweep_dir is None or not run.config.exists():
         run.require_unused()
         return Plan(config, run)

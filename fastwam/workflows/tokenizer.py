@@ -19,16 +19,12 @@ from fastwam.tokenizer.report import RoundTrip
 from fastwam.workflows.build_data import (
     DataSettings,
     data_stats,
+    hold_out,
     load_data,
     make_transforms,
     read_stats,
 )
-from fastwam.workflows.build_tokenizer import (
-    TokenizerSettings,
-    hold_out,
-    make_tokenizer,
-    spaced_chunks,
-)
+from fastwam.workflows.build_tokenizer import TokenizerSettings, make_tokenizer, spaced_chunks
 from fastwam.workflows.config import Request
 from fastwam.workflows.job import Job, require_free_folder
 from fastwam.workflows.settings import NormalizerSettings, parse

@@ -31,6 +31,7 @@ from fastwam.workflows.resume import Plan, plan_run
 from fastwam.workflows.settings import TrainSettings, parse
 from fastwam.workflows.sweep import run_job
 from fastwam.workflows.training import Training
+from fastwam.workflows.trust import untrusted_names
 from fastwam.workflows.video_reinforcement import VideoReinforcementTraining
 
 log = logging.getLogger(__name__)
@@ -78,11 +79,11 @@ def train(request: Request) -> float | None:
         if last is None:
             scalars = [f"eval/{name}" for name in SCORE_FIELDS]
             board.add_hyperparameters(dict(flatten(plan.config)), scalars)
-        _learn(training, board, in_sweep=request.sweep_dir is not None)
+        _learn(training, board, request)
 
         checkpoint = Checkpoint.open(run.path)
         videos = _film(training, checkpoint, board)
-        log.info("%s", _summary(training, checkpoint, videos))
+        log.info("%s", _summary(training, request, checkpoint, videos))
         objective: float | None = training.latest.get(settings.objective)
         return objective
 
@@ -134,7 +135,7 @@ def _open_run(training: Training, plan: Plan, request: Request, run_log: RunLog)
         folder.mkdir(exist_ok=True)
 
 
-def _learn(training: Training, board: Board, in_sweep: bool) -> None:
+def _learn(training: Training, board: Board, request: Request) -> None:
     """Train, and record how that ended."""
     run = training.run
 
@@ -143,10 +144,10 @@ def _learn(training: Training, board: Board, in_sweep: bool) -> None:
         run.write_result(status, steps=steps, **own | training.latest, **fields)
 
     try:
-        training.learn(board, plain_progress=in_sweep)
+        training.learn(board, plain_progress=request.sweep_dir is not None)
     except Interrupted:
         record("interrupted", training.saved_steps)
-        command = _command("train", f"resume={run.path}")
+        command = _next_command("train", "resume", training, request)
         log.info(
             "Interrupted, and saved at step %s. Go on with:\n  %s", training.saved_steps, command
         )
@@ -178,7 +179,9 @@ def _film(training: Training, checkpoint: Checkpoint, board: Board) -> list[Path
     return videos
 
 
-def _summary(training: Training, checkpoint: Checkpoint, videos: list[Path]) -> str:
+def _summary(
+    training: Training, request: Request, checkpoint: Checkpoint, videos: list[Path]
+) -> str:
     run, progress = training.run, training.run.read_result()
     ending = "Solved" if training.evaluator.solved else "Finished"
     simulated = f" ({progress['sim_steps']:,} simulated)" if progress["sim_steps"] else ""
@@ -200,13 +203,15 @@ def _summary(training: Training, checkpoint: Checkpoint, videos: list[Path]) -> 
     if training.recipe is None:
         lines.append(f"Call it from Python:\n  fastwam.load_policy({str(run.path)!r})")
     else:
-        lines.append(f"Score it on fresh episodes:\n  {_command('eval', f'checkpoint={run.path}')}")
+        command = _next_command("eval", "checkpoint", training, request)
+        lines.append(f"Score it on fresh episodes:\n  {command}")
     return "\n".join(lines)
 
 
-def _command(name: str, override: str) -> str:
-    """Spell a command the way that the user spelt this one."""
+def _next_command(name: str, key: str, training: Training, request: Request) -> str:
+    """Spell a command that opens this run, the way that the user spelt this one."""
     script = Path(sys.argv[0]).with_name(f"{name}.py")
-    if sys.argv[0].endswith("train.py") and script.exists():
-        return shlex.join(["python", str(script), override])
-    return shlex.join(["fastwam", name, override])
+    is_script = sys.argv[0].endswith("train.py") and script.exists()
+    program = ["python", str(script)] if is_script else ["fastwam", name]
+    trust = ["trust=true"] if untrusted_names(training.config, request.search_path) else []
+    return shlex.join([*program, *request.flags, f"{key}={training.run.path}", *trust])

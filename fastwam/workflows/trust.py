@@ -14,18 +14,23 @@ _IMPORTING_KEYS = ("_target_", "id")  # gymnasium imports the module in an id li
 
 
 def require_trusted(stored: Any, source: Path, search_path: Iterable[str] = ()) -> None:
-    """Refuse `stored` unless each name in it is a registered env or is in a trusted config."""
+    if unknown := untrusted_names(stored, search_path):
+        raise InputError(
+            f"{source} names {', '.join(sorted(unknown))}, which no config on the search path "
+            "does. Loading it may run code. Add your project's --config-dir or, if you trust "
+            "its author, pass trust=true."
+        )
+
+
+def untrusted_names(stored: Any, search_path: Iterable[str]) -> set[str]:
+    """Return the names in `stored` that are neither a registered env nor in a trusted config."""
     unknown = set(_names(stored)) - set(gym.registry)
     for folder in [CONF, *map(Path, search_path)]:
         for file in folder.rglob("*.yaml"):
             # A run's own config vouches for nothing, even where it lies under the search path.
             if unknown and not _is_stored(file):
                 unknown -= set(_names(read_yaml(file)))
-    if unknown:
-        raise InputError(
-            f"{source} names {', '.join(sorted(unknown))}, which no config on the search path "
-            "does. Loading it may run code. If you trust its author, pass trust=true."
-        )
+    return unknown
 
 
 def _names(node: Any) -> Iterator[str]:

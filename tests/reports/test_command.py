@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from fastwam.workflows.config import prepare_overrides
+from fastwam.workflows.overrides import prepare_overrides
 from tests.conftest import ROOT
 from tests.reports.folders import write_run
 

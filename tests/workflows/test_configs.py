@@ -4,12 +4,9 @@ from contextlib import ExitStack
 import pytest
 from hydra import compose, initialize_config_dir
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hypothesis import given
-from hypothesis import strategies as st
 
 from fastwam.runs.folder import RunFolder
-from fastwam.workflows.config import CONF, quote
+from fastwam.workflows.config import CONF
 from fastwam.workflows.settings import TrainSettings, parse
 from fastwam.workflows.train import read_request, training_class
 from tests.toy import POINT, SEEN_POINT, write_demonstrations
@@ -107,8 +104,3 @@ def test_a_folder_in_use_is_never_written_over(cli):
     (cli.cwd / "mine/config.yaml").write_text("mine")
     assert "mine is not empty" in cli.refused("train", *POINT, "run_dir=mine")
     assert (cli.cwd / "mine/config.yaml").read_text() == "mine"
-
-
-@given(st.text(st.sampled_from("a é\\'\"=,[]()<>;*"), min_size=1))
-def test_a_quoted_path_reaches_hydra_unchanged(path):
-    assert OverridesParser.create().parse_override(f"run_dir={quote(path)}").value() == path
