@@ -55,7 +55,7 @@ class RobosuiteEnv(gym.Env[Any, Any]):
         *,
         keys: Sequence[str] | None = None,
         image_resolution: Sequence[int] = (84, 84),
-        horizon: int = 200,
+        horizon: int = 100,
         reward_shaping: bool = True,
         camera: str = "agentview",
         resolution: Sequence[int] = (480, 480),

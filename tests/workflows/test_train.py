@@ -4,13 +4,16 @@ import os
 import subprocess
 import sys
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 import yaml
 from PIL import Image
+from stable_baselines3 import SAC
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from fastwam.runs.seeds import Stream, derive_seed, training_episode_seed
 from fastwam.workflows.config import CONF
 from tests.toy import POINT, TINY_SAC, TINY_STOCK
 
@@ -69,6 +72,24 @@ def test_a_seed_decides_the_weights_whatever_the_evaluation_and_the_cache_do(cli
     torch.testing.assert_close(a, b, rtol=0, atol=0)
     assert not torch.equal(a["actor.weight0"], c["actor.weight0"])
     assert ["cache hit" in log for log in logs.values()] == [False, True, True]
+
+
+def test_sb3_sac_is_the_stock_agent_that_a_plain_script_trains(cli):
+    """The benchmarks compare with it, so nothing that we put around it may hold it back."""
+
+    class Seeded(gym.Wrapper):
+        episodes = itertools.count()
+
+        def reset(self, *, seed=None, options=None):
+            return self.env.reset(seed=training_episode_seed(agent_seed, next(self.episodes)))
+
+    agent_seed, hopper = derive_seed(0, Stream.AGENT), ["env=gym", "env.id=Hopper-v5"]
+    short = ["steps=150", "eval.every=120", "eval.episodes=1", "video.episodes=0"]
+    cli.ok("train", *hopper, "algo=sb3_sac", "normalizer=none", *short, "run_dir=run")
+    plain = SAC("MlpPolicy", Seeded(gym.make("Hopper-v5")), seed=agent_seed, device="cpu").learn(
+        150
+    )
+    torch.testing.assert_close(weights(cli.cwd / "run"), plain.policy.state_dict(), rtol=0, atol=0)
 
 
 def test_a_run_without_opengl_finishes_and_names_the_package(cli, tmp_path):
