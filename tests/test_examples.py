@@ -32,6 +32,11 @@ def test_the_suggested_command_opens_a_run_whose_class_was_named_on_the_command_
     )
 
 
+def test_an_env_file_needs_no_more_than_its_class(project):
+    (project.cwd / "conf/env/bare.yaml").write_text("_target_: tests.toy.Point")
+    assert "FAILED" not in project.ok("check", *OWN, "env=bare").stdout
+
+
 def test_the_example_project_trains_resumes_and_replays_outside_the_checkout(project, opengl):
     run = "mes essais/naïve run"
     project.ok("train", *OWN, "env=puck", "steps=1200", "video.episodes=0", f"run_dir={run}")

@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium as gym
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
+from fastwam.envs.contract import check_first_calls, require_learnable_spaces
 from fastwam.envs.journal import EpisodeJournal
 from fastwam.envs.monitor import EpisodeMonitor
 from fastwam.envs.types import Env
@@ -74,19 +75,17 @@ class EnvRecipe:
         return replace(self, env={**self.env, **stacks})
 
     def stack(self, stack: str) -> tuple[Env, dict[str, Env]]:
-        env = build("env", self.simulator)
-        if not isinstance(env, gym.Env):
-            raise InputError(f"env._target_ gave a {type(env).__name__}, not a gymnasium env.")
-        layers = {}
+        env, layers = _build_layer("env", self.simulator), {}
         for name in self.env[stack]:
             where = f"wrapper.{name}"
             settings = at_start(where, self.wrapper[name])
             if "save_dir" in settings:
                 settings["save_dir"] = str(self.folder / settings["save_dir"])
-            env = layers[name] = build(where, _whole_counts(settings), env)
+            env = layers[name] = _build_layer(where, _whole_counts(settings), env)
             for key in (key for key, value in self.wrapper[name].items() if is_schedule(value)):
                 if not hasattr(env, key):
                     raise InputError(f"{where}.{key} takes no schedule: it is not an attribute.")
+        require_learnable_spaces(env)
         return (env if isinstance(env, EpisodeMonitor) else EpisodeMonitor(env)), layers
 
 
@@ -103,6 +102,16 @@ def with_wrappers(env: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any
                 listed.insert(place, name)
             place = listed.index(name)
     return {**env, **stacks}
+
+
+def _build_layer(where: str, node: Mapping[str, Any], *inner: Env) -> Env:
+    if "_target_" not in node:
+        raise InputError(f"{where}._target_= is required: the class to build.")
+    layer = build(where, node, *inner)
+    if not isinstance(layer, gym.Env):
+        raise InputError(f"{where}._target_ gave a {type(layer).__name__}, not a gymnasium env.")
+    check_first_calls(layer)
+    return layer
 
 
 def _whole_counts(settings: dict[str, Any]) -> dict[str, Any]:

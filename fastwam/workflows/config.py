@@ -54,6 +54,8 @@ class Request:
             config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
         except OmegaConfBaseException as error:
             raise InputError(explain(error)) from error
+        if "_target_" in (env := config.get("env") or {}):  # a user's file may name no wrappers
+            env.setdefault("eval_wrappers", env.setdefault("wrappers", []))
         sources = hydra.runtime.config_sources
         flags = [f"--config-dir={s.path}" for s in sources if s.provider == "command-line"]
         return cls(

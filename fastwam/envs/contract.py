@@ -1,0 +1,82 @@
+"""Names the layer of a user's env that breaks gymnasium's contract, or SB3's."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from fastwam.envs.spaces import describe
+from fastwam.envs.types import Env
+from fastwam.errors import InputError
+
+_RESULTS = {
+    "reset": ("observation", "info"),
+    "step": ("observation", "reward", "terminated", "truncated", "info"),
+}
+
+
+def check_first_calls(layer: Env) -> None:
+    """Have `layer` check what its first `reset` and its first `step` return.
+
+    This plays no step of its own, which could move a real robot. Nor is it a wrapper, which would
+    come between a user's wrapper and the env whose attributes that reads.
+    """
+    name = type(layer).__name__
+    for space in ("observation_space", "action_space"):
+        if not isinstance(getattr(layer, space, None), spaces.Space):
+            raise InputError(f"{name}.{space} must be one of gymnasium's spaces.")
+    try:
+        inspect.signature(layer.reset).bind(seed=0, options=None)
+    except TypeError as error:
+        raise InputError(f"{name}.reset must take seed= and options=: {error}.") from error
+    for method in _RESULTS:
+        setattr(layer, method, partial(_checked, layer, method, getattr(layer, method)))
+
+
+def require_learnable_spaces(env: Env) -> None:
+    """Refuse the spaces on which SB3 fails in mid-run, or acts wrongly without a word."""
+    observed = env.observation_space
+    parts = dict(observed) if isinstance(observed, spaces.Dict) else {"": observed}
+    named = {f"The observation {key}".strip(): part for key, part in parts.items()}
+    for name, space in named.items():
+        if isinstance(space, spaces.Dict | spaces.Tuple):
+            advice = "Make it one array, or a flat dict of arrays."
+            raise InputError(f"{name} is {describe(space)}, which SB3 cannot read. {advice}")
+    for name, space in {**named, "The action": env.action_space}.items():
+        if isinstance(space, spaces.Box) and not space.shape:
+            raise InputError(f"{name} has the shape (), which SB3 cannot batch. Make it (1,).")
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and np.any(space.start):
+            raise InputError(f"{name} is {space}, but SB3 counts from 0.")
+
+
+def _checked(layer: Env, method: str, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    setattr(layer, method, call)
+    result, fields = call(*args, **kwargs), _RESULTS[method]
+    where = f"{type(layer).__name__}.{method}"
+    has_fields = isinstance(result, tuple | list) and len(result) == len(fields)
+    if not has_fields or not isinstance(result[-1], Mapping):
+        raise InputError(f"{where} must return ({', '.join(fields)}), with a dict as info.")
+    if method == "step" and np.ndim(result[1]):
+        raise InputError(f"{where} must return one number as its reward, not {result[1]!r}.")
+    if not _has_shape(layer.observation_space, result[0]):
+        raise InputError(
+            f"{where} returns an observation of shape {_shape(result[0])}, but its "
+            f"observation_space is {describe(layer.observation_space)}."
+        )
+    return result
+
+
+def _has_shape(space: spaces.Space[Any], obs: Any) -> bool:
+    if isinstance(space, spaces.Dict):
+        has_keys = isinstance(obs, Mapping) and set(space.keys()) <= set(obs)
+        return has_keys and all(_has_shape(part, obs[key]) for key, part in space.items())
+    return not isinstance(space, spaces.Box) or np.shape(obs) == space.shape
+
+
+def _shape(obs: Any) -> object:
+    return (
+        {k: _shape(part) for k, part in obs.items()} if isinstance(obs, Mapping) else np.shape(obs)
+    )
