@@ -6,6 +6,7 @@ import sys
 import pytest
 import yaml
 
+from fastwam.data import load_episodes
 from tests.conftest import ROOT
 
 OWN = ["--config-dir", "conf"]
@@ -47,6 +48,10 @@ def test_the_example_project_trains_resumes_and_replays_outside_the_checkout(pro
     result = project.json("replay/result.json")
     assert result["success_final"] >= 0.8 and result["metrics"]["speed"]["max"] > 0.1
     assert list(project.cwd.glob("replay/videos/*.mp4"))
+
+    # Its file sets training's keys too, which the other commands pass over.
+    project.ok("collect", *OWN, "env=puck", f"checkpoint={run}", "episodes=2", "out=demos.hdf5")
+    assert len(load_episodes(project.cwd / "demos.hdf5")) == 2
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -56,8 +56,8 @@ def identify(config: Config) -> Identity:
     rest = {key: value for key, value in config.items() if key not in _COMMAND_KEYS}
     env, catalogue = _section(rest.pop("env", None)), _section(rest.pop("wrapper", None))
     seed = rest.pop("seed", "")
-    names = [env.pop("task", None), env.pop("id", None), _section(rest.get("data")).get("path")]
-    task = _spell(next(filter(None, names), env.get("_target_", "no task")))
+    names = [env.pop("task", None), env.pop("id", None), env.get("_target_")]
+    task = _spell(next(filter(None, [*names, _section(rest.get("data")).get("path")]), "no task"))
 
     training = _in_use(env.pop("wrappers", None), catalogue)
     evaluation = _in_use(env.pop("eval_wrappers", None), catalogue)

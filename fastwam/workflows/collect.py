@@ -23,7 +23,7 @@ from fastwam.runs.files import require_free_file
 from fastwam.workflows.build_env import STACKS, EnvRecipe, with_wrappers
 from fastwam.workflows.config import Request
 from fastwam.workflows.job import Job
-from fastwam.workflows.replay import SET_BY_ENV, Replay
+from fastwam.workflows.replay import Replay, own_config
 from fastwam.workflows.settings import ReplaySettings, parse
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class CollectSettings(ReplaySettings):
 
 def main(cfg: DictConfig) -> None:
     request = Request.from_hydra(cfg)
-    own = {key: value for key, value in request.config.items() if key not in SET_BY_ENV}
+    own = own_config(CollectSettings, request)
     settings = parse(CollectSettings, own)
     torch.set_num_threads(settings.threads)
 

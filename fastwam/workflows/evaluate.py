@@ -23,7 +23,7 @@ from fastwam.workflows.build_imitator import split_episodes
 from fastwam.workflows.config import Request
 from fastwam.workflows.filming import film
 from fastwam.workflows.job import Job
-from fastwam.workflows.replay import SET_BY_ENV, Replay
+from fastwam.workflows.replay import Replay, own_config
 from fastwam.workflows.settings import EvalSettings, parse
 
 log = logging.getLogger(__name__)
@@ -39,8 +39,7 @@ def main(cfg: DictConfig) -> None:
     request = Request.from_hydra(cfg)
     if "normalizer" in request.typed:
         raise InputError("normalizer cannot be chosen: a checkpoint brings its own.")
-    own = {k: v for k, v in request.config.items() if k not in SET_BY_ENV}
-    settings = parse(EvalSettings, own)
+    settings = parse(EvalSettings, own_config(EvalSettings, request))
     torch.set_num_threads(settings.threads)
     listed = settings.checkpoint if isinstance(settings.checkpoint, list) else [settings.checkpoint]
     paths = [Path(str(path)).expanduser() for path in listed]

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from fastwam.envs.rendering import open_camera
@@ -17,7 +17,13 @@ from fastwam.workflows.settings import ReplaySettings
 from fastwam.workflows.trust import require_trusted
 
 ENV_GROUPS = ("env", "wrapper")
-SET_BY_ENV = (*ENV_GROUPS, "normalizer", "eval")  # an env's config also tunes training
+
+
+def own_config(schema: type, request: Request) -> Config:
+    """Return the command's config without the env's, whose file may also set training's keys."""
+    typed = {key.partition(".")[0] for key in request.typed} - {*ENV_GROUPS}
+    own = typed | {field.name for field in fields(schema)}
+    return {key: value for key, value in request.config.items() if key in own}
 
 
 @dataclass(frozen=True)

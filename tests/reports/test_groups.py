@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastwam.errors import InputError
+from fastwam.reports.identity import identify
 from fastwam.reports.labels import label_all
 from tests.reports.folders import labels, report_on, write_run
 
@@ -87,3 +88,9 @@ def test_a_group_is_renamed_through_one_of_its_runs(tmp_path):
         report_on(tmp_path, names={"Ours": tmp_path})
     with pytest.raises(InputError, match="two names"):
         report_on(tmp_path, names={"Ours": tmp_path / "b", "Mine": tmp_path / "b"})
+
+
+def test_an_imitation_run_on_a_users_own_env_has_that_env_as_its_task():
+    own, demonstrations = {"env": {"_target_": "puck.PuckEnv"}}, {"data": {"path": "demos.hdf5"}}
+    assert identify(own | demonstrations).task == identify(own).task == "puck.PuckEnv"
+    assert identify({"env": None} | demonstrations).task == "demos.hdf5"
