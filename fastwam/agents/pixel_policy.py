@@ -34,6 +34,7 @@ class PixelSACPolicy(FastSACPolicy):
         others = {key: part for key, part in observation_space.items() if key not in shapes}
         size = latent_size + sum(map(spaces.flatdim, others.values()))
         super().__init__(observation_space, action_space, lr_schedule, feature_size=size, **kwargs)
+        self._arguments["latent_size"] = latent_size
         self.image_keys, self.state_keys = list(shapes), list(others)
         channels = sum(shape[0] for shape in shapes.values())
         sides = shapes[self.image_keys[0]][1:]

@@ -70,6 +70,14 @@ class FastSACPolicy(BasePolicy):
         use_sde: bool = False,  # SB3 passes this to every off-policy policy
     ) -> None:
         super().__init__(observation_space, action_space, squash_output=True)
+        self._arguments: dict[str, Any] = {
+            "gamma": gamma,
+            "net_arch": net_arch,
+            "n_critics": n_critics,
+            "n_atoms": n_atoms,
+            "layer_norm": layer_norm,
+            "hidden_dtype": hidden_dtype,
+        }
         obs_size = feature_size or spaces.flatdim(observation_space)
         action_size = spaces.flatdim(action_space)
         self.head = CategoricalHead(n_atoms, gamma) if n_atoms > 1 else ScalarHead()
@@ -105,6 +113,10 @@ class FastSACPolicy(BasePolicy):
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
         return self.forward(observation, deterministic)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        given = {"observation_space": self.observation_space, "action_space": self.action_space}
+        return {**given, "lr_schedule": self._dummy_schedule, **self._arguments}
 
     def set_training_mode(self, mode: bool) -> None:
         """No layer depends on the mode, so skip the walk that SB3 asks for at each step."""

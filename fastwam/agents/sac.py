@@ -21,7 +21,7 @@ from fastwam.agents.guard import DeferredLosses
 from fastwam.agents.kernels import resolve_precision
 from fastwam.agents.networks import FusedAdamW, Tape
 from fastwam.agents.policy import FastSACPolicy
-from fastwam.agents.sac_settings import check_settings, split_auto
+from fastwam.agents.sac_settings import check_settings, checked_policy_kwargs, split_auto
 from fastwam.errors import require_number
 
 _MOST_BATCHES = 16  # drawn at once
@@ -31,7 +31,8 @@ _LOG_EVERY = 100  # updates between two reads of the losses, each of which waits
 class FastSAC(SAC):
     """SB3's `SAC` with batched critics, a fused optimiser and a hand-derived backward pass.
 
-    The defaults are the tuned recipe. Arguments not listed here are SB3's own.
+    The defaults are the tuned recipe. Arguments not listed here are SB3's own. The networks' shape
+    is among those listed, and not in `policy_kwargs`.
 
     Args:
         target_entropy: As in SB3, or "auto_0.5" for that multiple of "auto", -1 per action value.
@@ -84,6 +85,7 @@ class FastSAC(SAC):
         precision: str = "auto",
         **kwargs: Any,
     ) -> None:
+        kwargs["policy_kwargs"] = checked_policy_kwargs(kwargs.get("policy_kwargs"))
         self.net_arch = list(net_arch)
         self.layer_norm = layer_norm
         self.n_critics = n_critics

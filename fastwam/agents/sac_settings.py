@@ -1,5 +1,6 @@
 """Reads and checks the arguments of `FastSAC`."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from gymnasium import spaces
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from fastwam.agents.sac import FastSAC
 
 _CRITIC_REDUCTIONS = ("min", "mean")
+_AGENTS_OWN = ("net_arch", "n_critics", "n_atoms", "layer_norm", "latent_size")
 
 
 def split_auto(name: str, value: str | float) -> tuple[bool, float]:
@@ -23,6 +25,14 @@ def split_auto(name: str, value: str | float) -> tuple[bool, float]:
         raise InputError(f"{name} must be a number, auto or auto_NUMBER, not {value}.") from error
     require_number(name, number)
     return text.startswith("auto_"), number
+
+
+def checked_policy_kwargs(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Refuse a setting in SB3's usual place, where the agent's own argument would override it."""
+    for name in given or ():
+        if name in _AGENTS_OWN:
+            raise InputError(f"{name} is the agent's own argument here, and not in policy_kwargs.")
+    return dict(given or {})
 
 
 def check_settings(model: "FastSAC") -> None:

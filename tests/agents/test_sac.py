@@ -182,6 +182,18 @@ def test_it_learns_in_each_precision(precision):
     assert evaluate_policy(model, Monitor(Point()), 20)[0] > -4
 
 
+def test_a_shape_in_policy_kwargs_is_refused_and_not_passed_over():
+    with pytest.raises(ValueError, match="net_arch is the agent's own argument"):
+        FastSAC("MlpPolicy", Point(), policy_kwargs={"net_arch": [8]})
+
+
+def test_its_policy_is_saved_alone_as_sb3s_are(tmp_path):
+    policy = FastSAC("MlpPolicy", Point(), net_arch=[8], n_atoms=5, buffer_size=1).policy
+    policy.save(tmp_path / "policy.pt")
+    loaded = type(policy).load(tmp_path / "policy.pt", device="cpu")
+    assert_close(loaded.state_dict(), policy.state_dict(), rtol=0, atol=0)
+
+
 def test_it_survives_sb3s_own_save_and_load(tmp_path):
     model = FastSAC("MlpPolicy", Point(), **SMALL).learn(250)
     model.save(tmp_path / "model")
