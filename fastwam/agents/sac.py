@@ -10,6 +10,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 from stable_baselines3 import SAC
 from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, ReplayBufferSamples, Schedule
@@ -48,6 +49,8 @@ class FastSAC(SAC):
         actor_average_rate: How far each actor update moves the average that acts deterministically.
         noise_correlation: Between successive draws of the noise that explores. Independent ones
             cancel out, and leave a robot near where it would have been without them.
+        correlated_steps: Of each episode, after which the draws are independent. Kept up through a
+            long one, correlated noise topples a walker, which then learns to move on its back.
         demonstration_share: Of each batch, once `use_demonstrations` has been called.
         precision: The hidden layers' "float32" or "bfloat16", or "auto" for the faster.
     """
@@ -57,6 +60,7 @@ class FastSAC(SAC):
     )
     takes_frames: ClassVar[bool] = False
     policy: FastSACPolicy  # type: ignore[assignment]
+    _episode_steps: np.ndarray  # so far, in each env
 
     def __init__(
         self,
@@ -81,6 +85,7 @@ class FastSAC(SAC):
         update_burst: int = 16,
         actor_average_rate: float = 0.01,
         noise_correlation: float = 0.8,
+        correlated_steps: int = 100,
         demonstration_share: float = 0.25,
         precision: str = "auto",
         **kwargs: Any,
@@ -96,6 +101,7 @@ class FastSAC(SAC):
         self.update_burst = update_burst
         self.actor_average_rate = actor_average_rate
         self.noise_correlation = noise_correlation
+        self.correlated_steps = correlated_steps
         self.demonstration_share = demonstration_share
         self.precision = precision
         self.demonstrations: ReplayBuffer | None = None
@@ -233,8 +239,7 @@ class FastSAC(SAC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the action for the env and, scaled to [-1, 1], the one for the buffer."""
         with torch.inference_mode():
-            noise, kept = self.exploration_noise, self.noise_correlation
-            noise.mul_(kept).add_(torch.randn_like(noise), alpha=math.sqrt(1 - kept**2))
+            noise = self._next_noise()
             if self.num_timesteps < learning_starts:
                 action = torch.erf(noise / math.sqrt(2))  # uniform on [-1, 1]
             else:
@@ -247,6 +252,15 @@ class FastSAC(SAC):
             scaled = np.clip(scaled + action_noise(), -1, 1)
         return self.policy.unscale_action(scaled), scaled
 
+    def _next_noise(self) -> Tensor:
+        """Return a standard normal draw for each env, (N, A), that follows on from its last."""
+        noise, kept = self.exploration_noise, self.noise_correlation
+        fresh = torch.randn_like(noise)
+        noise.mul_(kept).add_(fresh, alpha=math.sqrt(1 - kept**2))
+        for env in np.flatnonzero(self._episode_steps >= self.correlated_steps).tolist():
+            noise[env] = fresh[env]
+        return noise
+
     def _store_transition(
         self,
         replay_buffer: ReplayBuffer,
@@ -257,6 +271,7 @@ class FastSAC(SAC):
         infos: list[dict[str, Any]],
     ) -> None:
         super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
+        self._episode_steps = np.where(dones, 0, self._episode_steps + 1)
         for value, done, info in zip(reward.tolist(), dones, infos, strict=True):
             self.policy.head.observe(value, done and not info.get("TimeLimit.truncated", False))
 
@@ -283,7 +298,13 @@ class FastSAC(SAC):
         self.critic_optimizer = FusedAdamW(self.policy.critic.parameters(), self.weight_decay)
         self.temperature_optimizer = FusedAdamW([self.log_ent_coef])
         self.exploration_noise = torch.randn(self.n_envs, action_size, device=self.device)
+        self._episode_steps = np.zeros(self.n_envs, int)
         self.losses = DeferredLosses()
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        if len(self.exploration_noise) != self.n_envs:  # `load` was given another number of envs
+            self.exploration_noise = self.exploration_noise[:1].repeat(self.n_envs, 1)
+        return super()._setup_learn(*args, **kwargs)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "losses", "demonstrations"]

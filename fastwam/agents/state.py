@@ -19,6 +19,7 @@ _ATTRIBUTES = (
     "_n_updates",
     "_updates_due",
     "_episode_num",
+    "_episode_steps",
     "_current_progress_remaining",
     "_last_obs",
     "_last_original_obs",

@@ -8,10 +8,12 @@ import torch
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import ndtri
 from stable_baselines3 import SAC
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv
 from torch.testing import assert_close
 
 from fastwam.agents import FastSAC
@@ -201,6 +203,28 @@ def test_it_survives_sb3s_own_save_and_load(tmp_path):
     assert_close(loaded.get_parameters(), model.get_parameters(), rtol=0, atol=0)
     loaded.learn(20, reset_num_timesteps=False)
     assert not torch.equal(loaded.log_ent_coef, model.log_ent_coef)
+
+
+def test_a_loaded_agent_explores_with_another_number_of_envs(tmp_path):
+    FastSAC("MlpPolicy", Point(), **SMALL).save(tmp_path / "model")
+    loaded = FastSAC.load(tmp_path / "model", env=DummyVecEnv([Point] * 2), device="cpu").learn(20)
+    first, second = loaded.replay_buffer.actions[9]
+    assert first != second
+
+
+def test_the_noise_is_correlated_only_at_the_start_of_each_episode():
+    envs = DummyVecEnv([Point] * 10)
+    model = FastSAC("MlpPolicy", envs, correlated_steps=8, **SMALL | {"learning_starts": 4000})
+    uniform = (
+        model.learn(4000).replay_buffer.actions[:400].reshape(20, 20, 10)
+    )  # episode, step, env
+    noise = ndtri((uniform + 1) / 2)
+
+    def correlation(start, end):
+        return np.corrcoef(noise[:, start:end].ravel(), noise[:, start + 1 : end + 1].ravel())[0, 1]
+
+    assert correlation(0, 7) == pytest.approx(0.8, abs=0.05)
+    assert correlation(7, 19) == pytest.approx(0.0, abs=0.05)
 
 
 def test_a_share_of_each_batch_comes_from_the_demonstrations(tmp_path):

@@ -14,7 +14,7 @@ RUNS = {
     "sac": [
         *TINY_SAC,
         *("normalizer=zscore", "normalizer.probe_steps=50"),
-        "algo.buffer_size=100",
+        *("algo.buffer_size=100", "algo.correlated_steps=5"),
         "env.wrappers=[frame_stack]",
     ],
     "pixel_sac": [
