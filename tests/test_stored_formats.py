@@ -1,15 +1,18 @@
 """Files that version 1 of each format wrote. The other formats' tests stand beside their code."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 
+from fastwam import load_policy
 from fastwam.data import load_stats
 from fastwam.data.stats_file import stats_to_json
 from fastwam.reports.runs import read_runs
 from fastwam.rewards.fitted import FittedReward
 from fastwam.rewards.models import score_frames
+from tests.toy import draw_point
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -33,3 +36,13 @@ def test_a_reward_model_of_format_1_gives_the_rewards_that_it_gave():
     assert [clip.shape for clip in reward.clips] == [(12, 16, 16, 3)] * 3
     rewards = score_frames(reward.model, reward.clips[0][[0, -1]])
     np.testing.assert_allclose(rewards, [0.490171, 0.599715], atol=1e-5)
+
+
+def test_a_run_of_format_1_from_frames_and_a_learned_reward_still_acts_and_resumes(cli):
+    stacks = [np.tile(draw_point(x)[::2, ::2], 2) for x in (-0.8, 0.05, 0.6)]
+    actions, _ = load_policy(FIXTURES / "pixel_run_v1").predict({"image": stacks})
+    np.testing.assert_allclose(actions[:, 0], [0.365375, 0.314831, 0.293045], atol=1e-5)
+    for name in ("pixel_run_v1", "reward_v1"):
+        shutil.copytree(FIXTURES / name, cli.cwd / name)
+    cli.ok("train", "resume=pixel_run_v1", "steps=50")
+    assert [line["step"] for line in cli.jsonl("pixel_run_v1/evaluations.jsonl")] == [30, 50]
