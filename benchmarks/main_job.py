@@ -45,10 +45,11 @@ def main(folder: Path) -> None:
     def measure(seed: int) -> Row:
         run = folder / str(seed)
         progress = {key: result(run)[key] for key in ("solved", "sim_steps", "train_seconds")}
-        scores = {**score(run), "upstream_success_any": upstream_success(run)}
-        return {"seed": seed, "seconds": seconds[seed], **progress, **scores}
+        return {"seed": seed, "seconds": seconds[seed], **progress, **score(run)}
 
     rows = measure_each(measure, SEEDS)
+    for row in rows:  # one at a time: upstream draws its goals from NumPy's global generator
+        row["upstream_success_any"] = upstream_success(folder / str(row["seed"]))
     save("main_job", rows, median_seconds=statistics.median(seconds.values()))
 
 
