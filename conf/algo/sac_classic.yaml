@@ -20,6 +20,6 @@ policy_delay: 1
 update_burst: 1
 actor_average_rate: 1.0
 noise_correlation: 0.0
-correlated_steps: 0
+correlated_steps: 100
 demonstration_share: 0.25
 precision: auto
