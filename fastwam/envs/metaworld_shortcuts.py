@@ -4,23 +4,77 @@ Each is set on one simulator, so upstream's own envs in the same process stay as
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-# Checking that MuJoCo's matrices are rotations takes ten times as long as converting them.
-_TRUSTING_ROTATION = SimpleNamespace(from_matrix=partial(Rotation.from_matrix, assume_valid=True))
+_LONG_TAIL_SCALE = math.sqrt(1 / 0.1 - 1)  # the reward is 0.1 at one margin from its bounds
 
 
 def take_shortcuts(sim: Any) -> None:
+    from metaworld.utils import reward_utils
+
     sim._get_curr_obs_combined_no_goal = partial(_read_scene, sim)
     sim.touching_object = partial(_is_pinched, sim)
-    read = type(sim)._get_quat_objects
-    names = {**read.__globals__, "Rotation": _TRUSTING_ROTATION}
-    sim._get_quat_objects = partial(FunctionType(read.__code__, names), sim)
+    sim.set_xyz_action = partial(_move_hand, sim)
+    rewards = {**vars(reward_utils), "tolerance": partial(_tolerance, reward_utils.tolerance)}
+    stand_ins = {"Rotation": _Rotation, "reward_utils": SimpleNamespace(**rewards)}
+    for name in ("_get_quat_objects", "compute_reward", "_gripper_caging_reward"):
+        old = getattr(type(sim), name)
+        names = old.__globals__ | stand_ins
+        new = FunctionType(old.__code__, names, name, old.__defaults__, old.__closure__)
+        setattr(sim, name, partial(new, sim))
+
+
+class _Rotation:
+    """`Rotation.from_matrix(m).as_quat()`, less SciPy's checks, which take most of its time."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self._rows = matrix.tolist()
+
+    @classmethod
+    def from_matrix(cls, matrix: np.ndarray) -> "_Rotation":
+        return cls(matrix)
+
+    def as_quat(self) -> np.ndarray:
+        """Markley's (2008) method: the row of 4 q q' with the largest diagonal, normalised."""
+        (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = self._rows
+        trace = xx + yy + zz
+        rows = (
+            (1 - trace + 2 * xx, yx + xy, zx + xz, zy - yz),
+            (xy + yx, 1 - trace + 2 * yy, zy + yz, xz - zx),
+            (xz + zx, yz + zy, 1 - trace + 2 * zz, yx - xy),
+            (zy - yz, xz - zx, yx - xy, 1 + trace),
+        )
+        sizes = [xx, yy, zz, trace]
+        x, y, z, w = row = rows[sizes.index(max(sizes))]
+        length = math.sqrt(x * x + y * y + z * z + w * w)
+        return np.array([value / length for value in row])
+
+
+def _tolerance(upstream: Callable[..., float], x: Any, *args: Any, **settings: Any) -> float:
+    """Compute the usual case, a long tail at one number, without making arrays."""
+    if not args and settings.keys() == {"bounds", "margin", "sigmoid"}:
+        (low, high), margin = settings["bounds"], settings["margin"]
+        if (
+            settings["sigmoid"] == "long_tail"
+            and isinstance(x, float)
+            and low <= high
+            and margin > 0
+        ):
+            scaled = float(max(low - x, x - high, 0.0) / margin) * _LONG_TAIL_SCALE
+            return 1 / (scaled * scaled + 1)
+    return upstream(x, *args, **settings)
+
+
+def _move_hand(sim: Any, action: np.ndarray) -> None:
+    """`MetaWorldEnv` has clipped the action already."""
+    target = sim.data.mocap_pos + action * sim.action_scale
+    sim.data.mocap_pos = np.minimum(np.maximum(target, sim.mocap_low), sim.mocap_high)
+    sim.data.mocap_quat[:] = (1, 0, 1, 0)
 
 
 def _read_scene(sim: Any) -> np.ndarray:
