@@ -68,10 +68,12 @@ def hardware() -> dict[str, Any]:
     import torch
 
     cpu = torch.cpu.get_capabilities()
+    # Asking for a GPU's name starts CUDA, which fails on an old driver even for a run on the CPU.
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     return {
         "platform": platform.platform(),
         "cpu": cpu["cpu_name"],
         "cores": usable_cores(),
         "memory_gb": round(psutil.virtual_memory().total / 1e9, 1),
-        "gpus": [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())],
+        "gpus": [torch.cuda.get_device_name(index) for index in gpus],
     }
