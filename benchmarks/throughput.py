@@ -55,7 +55,6 @@ def prepare(name: str, threads: int) -> Callable[[], object]:
 
 def floor(dtype: object) -> Callable[[], object]:
     import torch
-
     from fastwam.agents.kernels import product
 
     def layers(members: int, inputs: int, outputs: int) -> list[tuple[int, int, int, int]]:
@@ -90,7 +89,6 @@ def serve(name: str, threads: int, pipe: Connection) -> None:
 
 def contenders() -> list[str]:
     import torch
-
     from fastwam.agents.kernels import has_native_bfloat16
 
     native = has_native_bfloat16(torch.device("cpu"))

@@ -29,6 +29,7 @@ eval:
   episodes: 10
   stop_at: 0.98  # stop at this final-step success; null runs all of `steps`
   confirm_episodes: 60  # further episodes that must reach stop_at too
+  check_every: 500  # agent steps between quick checks for stop_at, while training episodes succeed
   deterministic: true
   max_steps: 10_000  # cuts off an episode that has no time limit
 

@@ -17,9 +17,10 @@ n_atoms: 51  # 1 gives scalar critics
 critic_reduction: min  # or mean
 weight_decay: 0.01
 policy_delay: 2  # critic updates per actor update
-update_burst: 16  # updates made at a time, which keeps the caches warm
+update_burst: 16  # updates made at a time, beside the simulator's next steps
 actor_average_rate: 0.01  # of the averaged actor that is evaluated; 1 is no averaging
 noise_correlation: 0.8  # between successive draws of the exploration noise
 correlated_steps: 100  # of each episode, after which the draws are independent
 demonstration_share: 0.25  # of each batch, where data.path is set
-precision: auto  # float32, bfloat16, or auto: bfloat16 where it is native and the layers are large
+precision: auto  # float32, bfloat16, or auto for the faster
+compiled: true  # by Numba on a CPU, or as a CUDA graph; false is plain PyTorch

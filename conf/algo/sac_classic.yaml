@@ -23,3 +23,4 @@ noise_correlation: 0.0
 correlated_steps: 100
 demonstration_share: 0.25
 precision: auto
+compiled: true

@@ -20,7 +20,7 @@ wrapper:
     dims: 4  # the hand's position and the gripper's opening
 
 eval:
-  every: 1_000  # episodes are short, and a solved task should stop soon
+  every: 5_000  # the checks between evaluations stop a solved task
 
 normalizer:
   min_std: 0.1  # one scale for the positions of hand, objects and goal, which are all in metres

@@ -56,27 +56,6 @@ class VecFiniteGuard(VecEnvWrapper):
             raise NonFiniteError(quantity, self.steps)
 
 
-class DeferredLosses:
-    """Holds losses on their device, so that an update never waits for one."""
-
-    def __init__(self) -> None:
-        self._unread: list[tuple[int, str, torch.Tensor]] = []
-        self._latest: dict[str, float] = {}
-
-    def add(self, step: int, **losses: torch.Tensor) -> None:
-        self._unread += [(step, name, loss) for name, loss in losses.items()]
-
-    def read(self) -> dict[str, float]:
-        """Return the latest of each loss, or raise for the first one that was not finite."""
-        unread, self._unread = self._unread, []
-        values = torch.cat([loss.view(1) for _, _, loss in unread]).tolist() if unread else []
-        for (step, name, _), value in zip(unread, values, strict=True):
-            if not math.isfinite(value):
-                raise NonFiniteError(f"train/{name}", step)
-            self._latest[name] = value
-        return self._latest
-
-
 class LossGuard(BaseCallback):
     """Checks the losses that the last update logged."""
 
@@ -98,9 +77,7 @@ def check_losses(model: BaseAlgorithm) -> None:
 
 
 def check_weights(model: BaseAlgorithm) -> None:
-    """Raise if a loss not yet read, or a weight, is not finite."""
-    if isinstance(losses := getattr(model, "losses", None), DeferredLosses):
-        losses.read()
+    """Raise if a weight is not finite."""
     for name, weight in model.policy.named_parameters():
         if not torch.isfinite(weight).all():
             raise NonFiniteError(f"the loss's gradient for {name}", model.num_timesteps)

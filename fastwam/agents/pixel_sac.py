@@ -1,16 +1,18 @@
 """`FastSAC` from frames, with the shared encoder and the shifts of DrQ-v2 (Yarats et al., 2021)."""
 
-from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.type_aliases import GymEnv, ReplayBufferSamples
+from stable_baselines3.common.type_aliases import GymEnv
 from torch import Tensor
 
-from fastwam.agents.networks import FusedAdamW, Tape
+from fastwam.agents.learners import Learner
+from fastwam.agents.networks import FusedAdamW
 from fastwam.agents.pixel_policy import PixelSACPolicy
 from fastwam.agents.sac import FastSAC
+from fastwam.agents.update import Batch, Update
 from fastwam.errors import require_count, require_number
 from fastwam.nn import AddGaussianNoise, consistency_loss, momentum_update, random_shift
 
@@ -32,6 +34,7 @@ class PixelSAC(FastSAC):
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MultiInputPolicy": PixelSACPolicy}
     takes_frames = True
+    _most_batches = 1
     policy: PixelSACPolicy
 
     def __init__(
@@ -51,48 +54,11 @@ class PixelSAC(FastSAC):
         self.shift = shift
         self.dynamics_weight = dynamics_weight
         self.dynamics_noise = dynamics_noise
-        self._graph: list[Tensor] = []  # of the update under way
         super().__init__(policy, env, *args, **kwargs)
 
-    def _batches(self, total: int, batch_size: int) -> Iterator[Any]:
-        assert self.replay_buffer is not None
-        for _ in range(total):
-            yield self.replay_buffer.sample(batch_size, self._vec_normalize_env)
-
-    def _update(self, batch: Any, learning_rate: float) -> None:
-        policy, obs, next_obs = self.policy, batch.observations, batch.next_observations
-        frames, next_frames = (random_shift(policy.frames(o), self.shift) for o in (obs, next_obs))
-        next_latent = policy.encoder_target(next_frames)
-        with torch.inference_mode(False):
-            latent = self._encode(frames, batch.actions, next_latent.clone())
-        encoded = ReplayBufferSamples(*batch)._replace(
-            observations=policy.join(latent, obs),
-            next_observations=policy.join(next_latent, next_obs),
-        )
-        super()._update(encoded, learning_rate)
-        momentum_update(policy.encoder_target, policy.encoder, 1 - self.tau)
-
-    def _encode(self, frames: Tensor, actions: Tensor, next_latent: Tensor) -> Tensor:
-        """Return the latent, and keep autograd's graph of it for `_step_critics`."""
-        if not self.dynamics_weight:
-            self._graph = [self.policy.encoder(frames)]
-        else:
-            images = frames.contiguous(memory_format=torch.channels_last).float().div_(255)
-            latent = self.policy.encoder(AddGaussianNoise(std=self.dynamics_noise)(images))
-            loss = consistency_loss(self.policy.dynamics(latent, actions), next_latent)
-            self.losses.add(self.num_timesteps, dynamics_loss=loss.detach())
-            self._graph = [latent, self.dynamics_weight * loss]
-        return self._graph[0].detach()
-
-    def _step_critics(self, tape: Tape, gradient: Tensor, learning_rate: float) -> None:
-        by_latent = self.policy.critic.input_gradient(tape, gradient)[:, : self.latent_size]
-        super()._step_critics(tape, gradient, learning_rate)
-        outputs, self._graph = self._graph, []
-        with torch.inference_mode(False):
-            upstream = [by_latent.clone(), *map(torch.ones_like, outputs[1:])]
-            gradients = torch.autograd.grad(outputs, self._encoder_parameters(), upstream)
-        rate = self.encoder_rate_share * learning_rate
-        self.encoder_optimizer.step([gradient.contiguous() for gradient in gradients], rate)
+    @cached_property
+    def _learner(self) -> Learner:
+        return Learner(PixelUpdate(self))
 
     def _encoder_parameters(self) -> list[Tensor]:
         dynamics = self.policy.dynamics.parameters() if self.dynamics_weight else ()
@@ -110,3 +76,38 @@ class PixelSAC(FastSAC):
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         modules, tensors = super()._get_torch_save_params()
         return [*modules, "encoder_optimizer"], tensors
+
+
+class PixelUpdate(Update):
+    """`Update` on the frames' latents. The critics' step is the encoder's too."""
+
+    agent: PixelSAC
+
+    def __call__(self, batch: Batch, learning_rate: Tensor, done: int) -> dict[str, Tensor]:
+        agent, policy = self.agent, self.agent.policy
+        obs, next_obs = batch.observations, batch.next_observations
+        frames, next_frames = (random_shift(policy.frames(o), agent.shift) for o in (obs, next_obs))
+        next_latent = policy.encoder_target(next_frames)
+        self._auxiliary: dict[str, Tensor] = {}
+        if agent.dynamics_weight:
+            images = frames.contiguous(memory_format=torch.channels_last).float().div_(255)
+            latent = policy.encoder(AddGaussianNoise(std=agent.dynamics_noise)(images))
+            predicted = policy.dynamics(latent, batch.actions)
+            self._auxiliary["dynamics_loss"] = consistency_loss(predicted, next_latent)
+        else:
+            latent = policy.encoder(frames)
+        encoded = batch._replace(
+            observations=policy.join(latent, obs),
+            next_observations=policy.join(next_latent, next_obs),
+        )
+        losses = super().__call__(encoded, learning_rate, done)
+        momentum_update(policy.encoder_target, policy.encoder, 1 - agent.tau)
+        return losses | {name: loss.detach() for name, loss in self._auxiliary.items()}
+
+    def _step_critics(self, loss: Tensor, learning_rate: Tensor) -> None:
+        agent = self.agent
+        critics, encoder = agent.critic_optimizer, agent.encoder_optimizer
+        loss = loss + agent.dynamics_weight * sum(self._auxiliary.values())
+        gradients = torch.autograd.grad(loss, [*critics.targets, *encoder.targets])
+        critics.step(gradients[: len(critics.targets)], learning_rate)
+        encoder.step(gradients[len(critics.targets) :], agent.encoder_rate_share * learning_rate)

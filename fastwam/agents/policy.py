@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from gymnasium import spaces
@@ -11,47 +11,25 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor
 
-from fastwam.agents.networks import EnsembleMLP, Tape
+from fastwam.agents.background import Background
+from fastwam.agents.networks import EnsembleMLP
 from fastwam.agents.value_heads import CategoricalHead, ScalarHead
 
 # As in SB3.
 _LOG_STD_RANGE = (-20.0, 2.0)
 _EPSILON = 1e-6
 
-
-class SquashedGaussian(NamedTuple):
-    """A draw of `tanh(mean + std * noise)`, with the terms that its gradient needs. All (B, A)."""
-
-    action: Tensor
-    log_prob: Tensor  # (B, 1)
-    spread: Tensor  # std * noise
-    slope: Tensor  # of the tanh
-    unclamped: Tensor
-
-    @classmethod
-    def draw(cls, outputs: Tensor, noise: Tensor) -> "SquashedGaussian":
-        """Sample from the actor's (1, B, 2A) outputs: the mean, then the log of the deviation."""
-        mean, raw_log_std = outputs[0].chunk(2, -1)
-        log_std = raw_log_std.clamp(*_LOG_STD_RANGE)
-        spread = log_std.exp() * noise
-        action = (mean + spread).tanh()
-        slope = 1 - action.square()
-        surprise = torch.addcmul(log_std + (slope + _EPSILON).log(), noise, noise, value=0.5)
-        log_prob = -0.5 * math.log(2 * math.pi) * noise.shape[-1] - surprise.sum(-1, keepdim=True)
-        return cls(action, log_prob, spread, slope, log_std == raw_log_std)
-
-    def gradient(self, temperature: Tensor, value_gradient: Tensor) -> Tensor:
-        """Differentiate `mean(temperature * log_prob - value(action))` by the actor's outputs."""
-        by_action = 2 * temperature * self.action / (self.slope + _EPSILON) - value_gradient
-        by_mean = by_action * self.slope
-        by_log_std = (by_mean * self.spread - temperature) * self.unclamped
-        return torch.cat([by_mean, by_log_std], -1).div_(len(self.action)).unsqueeze(0)
+_NETWORKS = ("actor", "actor_average", "critic", "critic_target")
 
 
 class FastSACPolicy(BasePolicy):
     """An actor, a running average of it, and an ensemble of critics with their targets.
 
     Exploration samples from the actor. Deterministic actions come from the average.
+
+    Attributes:
+        updates: Those that may be under way on another thread. Every way to the networks waits
+            for them first, so a callback sees the same whole weights however the threads are timed.
     """
 
     def __init__(
@@ -70,6 +48,7 @@ class FastSACPolicy(BasePolicy):
         use_sde: bool = False,  # SB3 passes this to every off-policy policy
     ) -> None:
         super().__init__(observation_space, action_space, squash_output=True)
+        self.updates = Background()
         self._arguments: dict[str, Any] = {
             "gamma": gamma,
             "net_arch": net_arch,
@@ -88,28 +67,54 @@ class FastSACPolicy(BasePolicy):
         self.actor_average = deepcopy(self.actor)
         self.critic_target = deepcopy(self.critic)
 
+    def __getattr__(self, name: str) -> Any:
+        if name in _NETWORKS:
+            self.updates.wait()
+        return super().__getattr__(name)
+
+    def __getstate__(self) -> Any:
+        self.updates.wait()
+        return super().__getstate__()
+
+    def named_modules(self, *args: Any, **kwargs: Any) -> Any:  # behind `parameters()` too
+        self.updates.wait()
+        return super().named_modules(*args, **kwargs)
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        self.updates.wait()
+        return super().state_dict(*args, **kwargs)
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        self.updates.wait()
+        return super().load_state_dict(*args, **kwargs)
+
     def features(self, obs: Any) -> Tensor:
         """Flatten a batch of observations to (B, O), with a dict's keys side by side."""
         if isinstance(space := self.observation_space, spaces.Dict):
             return torch.cat([obs[key].flatten(1).float() for key in space.spaces], 1)
-        flat: Tensor = obs.flatten(1)
+        flat: Tensor = obs.flatten(1).float()
         return flat
 
-    def sample(self, obs: Tensor, noise: Tensor, tape: Tape | None = None) -> SquashedGaussian:
-        """Draw actions for flat observations, (B, O), from standard normal `noise`, (B, A)."""
-        return SquashedGaussian.draw(self.actor.forward(obs, tape), noise)
+    def sample(self, obs: Tensor, noise: Tensor, acting: bool = False) -> tuple[Tensor, Tensor]:
+        """Draw from the squashed Gaussian, for (B, O) observations and (B, A) standard noise.
 
-    def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
-        """Return only the actions of `sample`."""
-        mean, log_std = self.actor.forward(obs, acting=True)[0].chunk(2, -1)
-        return torch.addcmul(mean, log_std.clamp(*_LOG_STD_RANGE).exp(), noise).tanh()
+        Returns:
+            The actions, (B, A), and their log-probabilities, (B, 1).
+        """
+        mean, log_std = self.actor.forward(obs, acting)[0].chunk(2, -1)
+        log_std = log_std.clamp(*_LOG_STD_RANGE)
+        actions = (mean + log_std.exp() * noise).tanh()
+        gaussian = -0.5 * noise.square() - log_std - 0.5 * math.log(2 * math.pi)
+        log_prob = gaussian - (1 - actions.square() + _EPSILON).log()
+        return actions, log_prob.sum(-1, keepdim=True)
 
     def forward(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
         obs = self.features(observation)
         if deterministic:
             return self.actor_average.forward(obs, acting=True)[0].chunk(2, -1)[0].tanh()
         action_size = spaces.flatdim(self.action_space)
-        return self.explore(obs, torch.randn(len(obs), action_size, device=obs.device))
+        noise = torch.randn(len(obs), action_size, device=obs.device)
+        return self.sample(obs, noise, acting=True)[0]
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
         return self.forward(observation, deterministic)

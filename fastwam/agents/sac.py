@@ -1,36 +1,41 @@
-"""Soft actor-critic (Haarnoja et al., 2018) with a lean update."""
+"""Soft actor-critic as an SB3 algorithm. `update.py` has its equations."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from numpy.typing import ArrayLike
+from scipy.special import erf
 from stable_baselines3 import SAC
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.type_aliases import GymEnv, ReplayBufferSamples, Schedule
-from stable_baselines3.common.utils import obs_as_tensor
+from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from torch import Tensor
 
 from fastwam.agents.buffers import set_up_with_buffer
-from fastwam.agents.guard import DeferredLosses
-from fastwam.agents.kernels import resolve_precision
-from fastwam.agents.networks import FusedAdamW, Tape
+from fastwam.agents.learners import GraphLearner, Learner
+from fastwam.agents.networks import FusedAdamW
 from fastwam.agents.policy import FastSACPolicy
+from fastwam.agents.precision import resolve_precision
 from fastwam.agents.sac_settings import check_settings, checked_policy_kwargs, split_auto
+from fastwam.agents.sampling import Batches
+from fastwam.agents.update import Batch, Update
 from fastwam.errors import require_number
 
-_MOST_BATCHES = 16  # drawn at once
-_LOG_EVERY = 100  # updates between two reads of the losses, each of which waits for the device
+
+class _Generators(NamedTuple):
+    learner: np.random.Generator  # the batches' rows, and the updates' noise
+    explorer: np.random.Generator
 
 
 class FastSAC(SAC):
-    """SB3's `SAC` with batched critics, a fused optimiser and a hand-derived backward pass.
+    """SB3's `SAC` with a compiled update, which runs on a second core where there is one.
 
     The defaults are the tuned recipe. Arguments not listed here are SB3's own. The networks' shape
     is among those listed, and not in `policy_kwargs`.
@@ -44,8 +49,8 @@ class FastSAC(SAC):
         critic_reduction: Whether the "min" or the "mean" of the critics counts as the value.
         weight_decay: AdamW's, for the actor and the critics.
         policy_delay: Critic updates per update of the actor and the temperature.
-        update_burst: Updates are put off until this many are due. Alternating them with the
-            simulator's steps empties the processor's caches, which slows both.
+        update_burst: Updates are put off until this many are due. The compiled ones then run
+            beside the simulator's next steps, so exploration lags one burst behind.
         actor_average_rate: How far each actor update moves the average that acts deterministically.
         noise_correlation: Between successive draws of the noise that explores. Independent ones
             cancel out, and leave a robot near where it would have been without them.
@@ -53,12 +58,15 @@ class FastSAC(SAC):
             long one, correlated noise topples a walker, which then learns to move on its back.
         demonstration_share: Of each batch, once `use_demonstrations` has been called.
         precision: The hidden layers' "float32" or "bfloat16", or "auto" for the faster.
+        compiled: Update through Numba's kernel on a CPU, or a CUDA graph on a GPU. Frames and
+            bfloat16 take plain PyTorch either way.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = dict.fromkeys(
         ("MlpPolicy", "MultiInputPolicy"), FastSACPolicy
     )
     takes_frames: ClassVar[bool] = False
+    _most_batches: ClassVar[int] = 64  # drawn at once
     policy: FastSACPolicy  # type: ignore[assignment]
     _episode_steps: np.ndarray  # so far, in each env
 
@@ -88,6 +96,7 @@ class FastSAC(SAC):
         correlated_steps: int = 100,
         demonstration_share: float = 0.25,
         precision: str = "auto",
+        compiled: bool = True,
         **kwargs: Any,
     ) -> None:
         kwargs["policy_kwargs"] = checked_policy_kwargs(kwargs.get("policy_kwargs"))
@@ -104,8 +113,10 @@ class FastSAC(SAC):
         self.correlated_steps = correlated_steps
         self.demonstration_share = demonstration_share
         self.precision = precision
+        self.compiled = compiled
         self.demonstrations: ReplayBuffer | None = None
         self._updates_due = 0
+        self._is_learning = False
         super().__init__(
             policy,  # type: ignore[arg-type]
             env,
@@ -131,134 +142,91 @@ class FastSAC(SAC):
         for reward, ends in zip(rewards.ravel().tolist(), np.ravel(terminal), strict=True):
             self.policy.head.observe(reward, bool(ends))
 
+    def learn(self, *args: Any, **kwargs: Any) -> Self:
+        """As SB3's. Meanwhile, `train` may return before its updates are done."""
+        self._is_learning = True
+        try:
+            super().learn(*args, **kwargs)
+        finally:
+            self._is_learning = False
+            self.policy.updates.wait()
+        return self
+
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
         self._updates_due += gradient_steps
         if self._updates_due < self.update_burst:
             return
-        updates, self._updates_due = self._updates_due, 0
         learning_rate = self.lr_schedule(self._current_progress_remaining)
-        with torch.inference_mode():
-            for batch in self._batches(updates, batch_size):
-                self._update(batch, learning_rate)
-                self._n_updates += 1
-                if self._n_updates % _LOG_EVERY == 0:
-                    for name, value in self.losses.read().items():
-                        self.logger.record(f"train/{name}", value)
-                    self.logger.record("train/learning_rate", learning_rate)
+        while self._updates_due:
+            count = min(self._updates_due, self._most_batches)
+            batches = self._draw(count, batch_size)
+            self.policy.updates.wait()
+            for name, value in {**self._learner.losses, "learning_rate": learning_rate}.items():
+                self.logger.record(f"train/{name}", value)
+            self._learner.start(batches, learning_rate, self._n_updates, self.num_timesteps)
+            self._n_updates += count
+            self._updates_due -= count
+        if not self._is_learning:
+            self.policy.updates.wait()
 
-    def _batches(self, total: int, batch_size: int) -> Iterator[ReplayBufferSamples]:
-        """Yield `total` batches. Drawing several costs little more than drawing one."""
+    @cached_property
+    def _learner(self) -> Learner:
+        """Built on first use, so that an agent that only acts never loads the compiler."""
+        import numba
+
+        update = Update(self)
+        if self.compiled and self.device.type == "cuda":
+            return GraphLearner(update)
+        is_plain = self.device.type == "cpu" and self.policy.actor.hidden_dtype is torch.float32
+        if self.compiled and is_plain and not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+            from fastwam.agents.compiled.learner import CompiledLearner
+
+            return CompiledLearner(update)
+        return Learner(update)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return what resuming needs beside the parameters, the buffer and SB3's own counters."""
+        return {
+            "learner": self._learner.state_dict(),
+            "generators": [generator.bit_generator.state for generator in self._generators],
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._learner.load_state_dict(state["learner"])
+        for generator, stored in zip(self._generators, state["generators"], strict=True):
+            generator.bit_generator.state = stored
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        super().set_random_seed(seed)
+        root = np.random.default_rng(np.random.randint(2**31) if seed is None else seed)
+        self._generators = _Generators(*root.spawn(2))
+
+    def _draw(self, count: int, batch_size: int) -> Batch:
+        """Return `count` stacked batches, each with its share of the demonstrations."""
         shown = 0 if self.demonstrations is None else round(self.demonstration_share * batch_size)
         sources = [(self.replay_buffer, batch_size - shown), (self.demonstrations, shown)]
-        for done in range(0, total, _MOST_BATCHES):
-            count = min(total - done, _MOST_BATCHES)
-            parts = [self._draw(buffer, count, size) for buffer, size in sources if buffer and size]
-            columns = [torch.cat(column, 1) for column in zip(*parts, strict=True)]
-            yield from map(ReplayBufferSamples, *columns)
-
-    def _draw(self, buffer: ReplayBuffer, count: int, size: int) -> list[Tensor]:
-        """Return the columns of `count` batches, each (count, size, D) in float32."""
-        sample = buffer.sample(count * size, self._vec_normalize_env)
-        obs, actions, next_obs, dones, rewards, discounts = sample
-        obs, next_obs = self.policy.features(obs), self.policy.features(next_obs)
-        if discounts is None:
-            discounts = torch.full_like(rewards, self.gamma)
-        columns = (obs, actions, next_obs, dones, rewards, discounts)
-        return [column.reshape(count, size, -1).float() for column in columns]
-
-    def _update(self, batch: ReplayBufferSamples, learning_rate: float) -> None:
-        obs = batch.observations
-        noise, next_noise = torch.randn_like(batch.actions), torch.randn_like(batch.actions)
-        temperature = self.log_ent_coef.exp()
-
-        target = self._critic_target(batch, next_noise, temperature)
-        self._update_critics(obs, batch.actions, target, learning_rate)
-        if self._n_updates % self.policy_delay == 0:
-            self._update_actor(obs, noise, temperature, learning_rate)
-        self.policy.critic_target.move_towards(self.policy.critic, self.tau)
-
-    def _critic_target(
-        self, batch: ReplayBufferSamples, noise: Tensor, temperature: Tensor
-    ) -> Tensor:
-        """r + gamma * (Q'(s', a') - temperature * log pi(a' | s')), in the value head's form."""
-        policy = self.policy
-        next_obs = batch.next_observations
-        sample = policy.sample(next_obs, noise)
-        outputs = policy.critic_target.forward(torch.cat([next_obs, sample.action], -1))
-        predictions, values = policy.head.read(outputs)
-        prediction = (predictions * self._critic_weights(values)).sum(0)
-        assert batch.discounts is not None
-        discount = (1 - batch.dones) * batch.discounts
-        entropy_bonus = -temperature * sample.log_prob
-        return policy.head.backup(prediction, batch.rewards, discount, entropy_bonus)
-
-    def _update_critics(
-        self, obs: Tensor, actions: Tensor, target: Tensor, learning_rate: float
-    ) -> None:
-        tape = Tape()
-        outputs = self.policy.critic.forward(torch.cat([obs, actions], -1), tape)
-        loss, gradient = self.policy.head.loss(outputs, target)
-        self.losses.add(self.num_timesteps, critic_loss=loss)
-        self._step_critics(tape, gradient, learning_rate)
-
-    def _step_critics(self, tape: Tape, gradient: Tensor, learning_rate: float) -> None:
-        gradients = self.policy.critic.parameter_gradients(tape, gradient)
-        self.critic_optimizer.step(gradients, learning_rate)
-
-    def _update_actor(
-        self, obs: Tensor, noise: Tensor, temperature: Tensor, learning_rate: float
-    ) -> None:
-        """Minimise temperature * log pi(a | s) - Q(s, a), and steer the entropy to its target."""
-        policy, actor_tape, critic_tape = self.policy, Tape(), Tape()
-        sample = policy.sample(obs, noise, actor_tape)
-        outputs = policy.critic.forward(torch.cat([obs, sample.action], -1), critic_tape)
-        predictions, values = policy.head.read(outputs)
-        weights = self._critic_weights(values)
-        entropy = -sample.log_prob.mean(0)
-        loss = -temperature * entropy - (values * weights).sum() / len(obs)
-        self.losses.add(self.num_timesteps, actor_loss=loss, entropy=entropy, ent_coef=temperature)
-
-        by_outputs = policy.head.value_gradient(predictions, values) * weights
-        by_action = policy.critic.input_gradient(critic_tape, by_outputs, start=obs.shape[1])
-        gradient = sample.gradient(temperature, by_action)
-        gradients = policy.actor.parameter_gradients(actor_tape, gradient)
-        self.actor_optimizer.step(gradients, learning_rate)
-        policy.actor_average.move_towards(policy.actor, self.actor_average_rate)
-        if self._learns_temperature:
-            self.temperature_optimizer.step([entropy - self.target_entropy], learning_rate)
-
-    def _critic_weights(self, values: Tensor) -> Tensor | float:
-        """Return each critic's share in the ensemble's value, for values of shape (E, B, 1)."""
-        if self.critic_reduction == "mean":
-            return 1 / self.n_critics
-        lowest = values == values.amin(0)
-        return lowest / lowest.sum(0)
+        return self._batches.draw(sources, count, self._vec_normalize_env, self._generators.learner)
 
     def _sample_action(
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the action for the env and, scaled to [-1, 1], the one for the buffer."""
-        with torch.inference_mode():
-            noise = self._next_noise()
-            if self.num_timesteps < learning_starts:
-                action = torch.erf(noise / math.sqrt(2))  # uniform on [-1, 1]
-            else:
-                obs = obs_as_tensor(self._last_obs, self.device)  # type: ignore[arg-type]
-                action = self.policy.explore(self.policy.features(obs), noise)
-        scaled = action.cpu().numpy().reshape(n_envs, *self.action_space.shape or ())
-        if np.isnan(scaled).any():
-            self.losses.read()  # raises, if a loss is the cause
+        noise = self._next_noise()
+        if self.num_timesteps < learning_starts:
+            action = erf(noise / math.sqrt(2))  # uniform on [-1, 1]
+        else:
+            action = self._learner.explore(self._last_obs, noise)
+        scaled = action.reshape(n_envs, *self.action_space.shape or ())
         if action_noise is not None:
             scaled = np.clip(scaled + action_noise(), -1, 1)
         return self.policy.unscale_action(scaled), scaled
 
-    def _next_noise(self) -> Tensor:
+    def _next_noise(self) -> np.ndarray:
         """Return a standard normal draw for each env, (N, A), that follows on from its last."""
-        noise, kept = self.exploration_noise, self.noise_correlation
-        fresh = torch.randn_like(noise)
-        noise.mul_(kept).add_(fresh, alpha=math.sqrt(1 - kept**2))
-        for env in np.flatnonzero(self._episode_steps >= self.correlated_steps).tolist():
-            noise[env] = fresh[env]
+        noise = self.exploration_noise.numpy()
+        kept = self.noise_correlation * (self._episode_steps < self.correlated_steps)[:, None]
+        fresh = self._generators.explorer.standard_normal(noise.shape)
+        noise[:] = kept * noise + np.sqrt(1 - kept**2) * fresh
         return noise
 
     def _store_transition(
@@ -271,6 +239,7 @@ class FastSAC(SAC):
         infos: list[dict[str, Any]],
     ) -> None:
         super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
+        self._batches.note_step()
         self._episode_steps = np.where(dones, 0, self._episode_steps + 1)
         for value, done, info in zip(reward.tolist(), dones, infos, strict=True):
             self.policy.head.observe(value, done and not info.get("TimeLimit.truncated", False))
@@ -278,37 +247,46 @@ class FastSAC(SAC):
     def _setup_model(self) -> None:
         check_settings(self)
         largest_product = self.batch_size * max(self.net_arch) ** 2
+        can_compile = self.compiled and not self.takes_frames
         self.policy_kwargs.update(
             gamma=self.gamma,
             net_arch=self.net_arch,
             n_critics=self.n_critics,
             n_atoms=self.n_atoms,
             layer_norm=self.layer_norm,
-            hidden_dtype=resolve_precision(self.precision, self.device, largest_product),
+            hidden_dtype=resolve_precision(
+                self.precision, self.device, largest_product, can_compile
+            ),
         )
         set_up_with_buffer(self)  # and with the policy, but without SAC's optimisers
 
         action_size = spaces.flatdim(self.action_space)
         automatic, entropy = split_auto("target_entropy", self.target_entropy)
         self.target_entropy: float = -action_size * entropy if automatic else entropy
-        self._learns_temperature, temperature = split_auto("ent_coef", self.ent_coef)
-        require_number("ent_coef", temperature, least=1e-12 if self._learns_temperature else 0.0)
+        self.learns_temperature, temperature = split_auto("ent_coef", self.ent_coef)
+        require_number("ent_coef", temperature, least=1e-12 if self.learns_temperature else 0.0)
         self.log_ent_coef: Tensor = torch.tensor([temperature], device=self.device).log()
         self.actor_optimizer = FusedAdamW(self.policy.actor.parameters(), self.weight_decay)
         self.critic_optimizer = FusedAdamW(self.policy.critic.parameters(), self.weight_decay)
         self.temperature_optimizer = FusedAdamW([self.log_ent_coef])
-        self.exploration_noise = torch.randn(self.n_envs, action_size, device=self.device)
+        self.exploration_noise = torch.randn(self.n_envs, action_size)
         self._episode_steps = np.zeros(self.n_envs, int)
-        self.losses = DeferredLosses()
+        self._batches = Batches(self.policy, self.gamma, self.takes_frames)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         if len(self.exploration_noise) != self.n_envs:  # `load` was given another number of envs
             self.exploration_noise = self.exploration_noise[:1].repeat(self.n_envs, 1)
-        return super()._setup_learn(*args, **kwargs)
+        self.exploration_noise = self.exploration_noise.cpu()  # `load` moves it to the device
+        total, callback = super()._setup_learn(*args, **kwargs)
+        if total > self.learning_starts:
+            self._learner.prepare()
+        return total, callback
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "losses", "demonstrations"]
+        rebuilt = ["_learner", "_batches", "_generators", "_is_learning"]
+        return [*super()._excluded_save_params(), *rebuilt, "demonstrations"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        self.policy.updates.wait()  # SB3 asks this before it reads or writes any of them
         modules = ["policy", "actor_optimizer", "critic_optimizer", "temperature_optimizer"]
         return modules, ["log_ent_coef", "exploration_noise"]

@@ -43,6 +43,7 @@ def capture_agent(model: BaseAlgorithm) -> dict[str, Any]:
         "windows": {name: list(getattr(model, name) or ()) for name in _EPISODE_WINDOWS},
         "optimizers": {k: v for k, v in model.get_parameters().items() if k != "policy"},
         "tensors": {name: recursive_getattr(model, name).detach().clone() for name in tensor_names},
+        "own": model.state_dict() if hasattr(model, "state_dict") else None,
         "buffer": None if buffer is None else _capture_buffer(buffer),
         "noise": [getattr(process, "noise_prev", None) for process in _noises(model)],
         "generators": generator_states(),
@@ -59,6 +60,8 @@ def restore_agent(model: BaseAlgorithm, state: Mapping[str, Any]) -> None:
     model.set_parameters(state["optimizers"], exact_match=False)
     for name, tensor in state["tensors"].items():
         recursive_getattr(model, name).data.copy_(tensor)
+    if state.get("own") is not None:
+        model.load_state_dict(state["own"])  # type: ignore[attr-defined]
     if state["buffer"] is not None:
         _restore_buffer(_stored_steps(model), state["buffer"])
 

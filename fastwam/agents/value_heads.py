@@ -1,41 +1,39 @@
 """How a critic's outputs stand for a value: as one number, or as a distribution over atoms.
 
-Shapes: E critics, a batch of B, and N outputs per critic. Every method works in closed form, so the
-update needs no autograd.
+Shapes: E critics, a batch of B, and N outputs per critic.
 """
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 
 class ScalarHead(nn.Module):
     """The textbook critic: one output, in the env's units, trained by squared error."""
 
     size = 1
+    horizon = math.inf
 
     def observe(self, reward: float, terminal: bool) -> None:
         """Take note of a reward that the env gave."""
+
+    def rescale(self, rewards: np.ndarray, discounts: np.ndarray) -> np.ndarray:
+        """Return the env's rewards in the units of the values."""
+        return rewards
 
     def read(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """Return the predictions, (E, B, N), and the values that they stand for, (E, B, 1)."""
         return outputs, outputs
 
-    def value_gradient(self, predictions: Tensor, values: Tensor) -> Tensor:
-        """Return the derivative of each value by its outputs: (E, B, N)."""
-        return torch.ones_like(predictions)
-
     def backup(self, prediction: Tensor, reward: Tensor, discount: Tensor, bonus: Tensor) -> Tensor:
         """Return the target for `reward + discount * (prediction + bonus)`: (B, N)."""
         return reward + discount * (prediction + bonus)
 
-    def loss(self, outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the loss, summed over critics, and its gradient at `outputs`."""
-        error = outputs - target
-        batch_size = len(target)
-        return error.square().sum() / (2 * batch_size), error / batch_size
+    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
+        """Return the batch's mean loss, summed over the critics."""
+        return 0.5 * (outputs - target).square().sum() / len(target)
 
 
 class CategoricalHead(ScalarHead):
@@ -66,20 +64,20 @@ class CategoricalHead(ScalarHead):
         value = reward if terminal else reward * self.horizon
         self.low, self.high = min(self.low, value), max(self.high, value)
 
+    def rescale(self, rewards: np.ndarray, discounts: np.ndarray) -> np.ndarray:
+        # While all rewards are equal the span is empty, and any unit will do.
+        unit = (self.high - self.low) / self.horizon or max(1.0, abs(self.low))
+        rescaled: np.ndarray = (rewards + (discounts - 1) * self.low) / unit
+        return rescaled
+
     def read(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         probabilities = outputs.softmax(-1)
         return probabilities, (probabilities * self.atoms).sum(-1, keepdim=True)
 
-    def value_gradient(self, predictions: Tensor, values: Tensor) -> Tensor:
-        return predictions * (self.atoms - values)
-
     def backup(self, prediction: Tensor, reward: Tensor, discount: Tensor, bonus: Tensor) -> Tensor:
-        # While all rewards are equal the span is empty, and any unit will do.
-        unit = (self.high - self.low) / self.horizon or max(1.0, abs(self.low))
-        shift = (reward + (discount - 1) * self.low) / unit + discount * bonus
         last = self.size - 1
-        position = torch.addcmul(shift, discount, self.atoms).mul_(last / self.horizon)
-        position.clamp_(0, last)
+        moved = reward + discount * (self.atoms + bonus)
+        position = (moved * (last / self.horizon)).clamp(0, last)
 
         # Each moved atom splits its mass between its two neighbours. Clamping the integers keeps a
         # NaN from becoming a wild index, so that it shows up in the loss.
@@ -89,8 +87,5 @@ class CategoricalHead(ScalarHead):
         target[:, 1:].scatter_add_(1, lower, upper_mass)
         return target
 
-    def loss(self, outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        log_probabilities = F.log_softmax(outputs, -1)
-        target = target / len(target)
-        loss = -(log_probabilities * target).sum()
-        return loss, log_probabilities.exp_().div_(len(target)).sub_(target)
+    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
+        return -(target * outputs.log_softmax(-1)).sum() / len(target)

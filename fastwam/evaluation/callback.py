@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -18,11 +19,12 @@ from fastwam.envs.normalize import ObservationNormalizer
 from fastwam.envs.types import Env
 from fastwam.errors import InputError, require_count, suggest
 from fastwam.evaluation.policy import Policy, Predictor
-from fastwam.evaluation.rollouts import MAX_EPISODE_STEPS, Player
+from fastwam.evaluation.rollouts import MAX_EPISODE_STEPS, Player, Rollout
 from fastwam.evaluation.scores import SCORE_FIELDS, SUCCESS_FIELDS, Evaluation
 from fastwam.runs.seeds import first_evaluation_seed
 
 _ALIASES = {"success": "success_final", "return": "return_mean"}
+_RECENT_EPISODES = 5  # of training, one of which must have succeeded for a check to be worth it
 
 
 @runtime_checkable
@@ -51,6 +53,9 @@ class EvalMetricCallback(EvalCallback):
         confirm_episodes: Before stopping, reach `stop_at` on this many further episodes too.
         evaluate_at_end: Also evaluate after the last update.
         max_episode_steps: Where an episode is cut off if the env has no time limit.
+        check_freq: Agent steps between checks for `stop_at`, or 0 for none between evaluations. A
+            check is made only while training episodes succeed, ends as soon as it cannot pass, and
+            counts as an evaluation only if it does.
 
     Attributes:
         scores: Of the latest evaluation: `return_mean`, `success_any` and `success_final`.
@@ -78,6 +83,7 @@ class EvalMetricCallback(EvalCallback):
         confirm_episodes: int = 0,
         evaluate_at_end: bool = False,
         max_episode_steps: int = MAX_EPISODE_STEPS,
+        check_freq: int = 0,
     ) -> None:
         require_count("n_eval_episodes", n_eval_episodes)
         super().__init__(
@@ -96,11 +102,14 @@ class EvalMetricCallback(EvalCallback):
         self._player = Player(raw_envs, deterministic, max_episode_steps, render)
         self._raw_folder = None if log_path is None else Path(log_path)
         self._best_folder = None if best_model_save_path is None else Path(best_model_save_path)
-        self._first_seed = first_evaluation_seed(seed)
+        first, wave = first_evaluation_seed(seed), raw_envs.num_envs
+        self._scored = range(first, first + n_eval_episodes, wave)  # each wave's first seed
+        self._confirming = range(self._scored.stop, self._scored.stop + confirm_episodes, wave)
+        self._played: dict[int, list[Rollout]] = {}
         self._given_schedules = dict(schedules or {})
         self._stop_at = stop_at
-        self._confirm_episodes = confirm_episodes
-        self._failures: Counter[int] = Counter()  # of confirming episodes, by seed
+        self._check_freq = check_freq
+        self._failures: Counter[int] = Counter()  # so far, by seed
         self._evaluate_at_end = evaluate_at_end
         self.aggregations = declared_aggregations(raw_envs)
         self.scores: dict[str, float] = {}
@@ -126,29 +135,43 @@ class EvalMetricCallback(EvalCallback):
         problem = f"The schedule of {setting} watches {metric}"
         if metric not in (known := [*SCORE_FIELDS, *self.aggregations]):
             raise InputError(f"{problem}, which evaluation does not give. {suggest(metric, known)}")
-        if metric in SUCCESS_FIELDS and not self._play(self._first_seed, 1).has_success:
+        if metric in SUCCESS_FIELDS and not self._has_success():
             raise InputError(f"{problem}, but the env has no success signal.")
 
     def is_due_within(self, steps: int) -> bool:
-        """Say whether an evaluation falls in the model's next `steps` agent steps."""
-        return self.eval_freq > 0 and crosses(self.model.num_timesteps, steps, self.eval_freq)
+        """Say whether episodes are to be played in the model's next `steps` agent steps."""
+        start = self.model.num_timesteps
+        return self._is_scored(start, steps) or self._is_checked(start, steps)
+
+    def _is_scored(self, start: int, steps: int) -> bool:
+        return self.eval_freq > 0 and crosses(start, steps, self.eval_freq)
+
+    def _is_checked(self, start: int, steps: int) -> bool:
+        if self._stop_at is None or self.eval_freq <= 0 or self._check_freq <= 0:
+            return False
+        recent = islice(reversed(self.model.ep_success_buffer or ()), _RECENT_EPISODES)
+        return crosses(start, steps, self._check_freq) and any(recent)
 
     def _on_step(self) -> bool:
-        stride = self.model.n_envs
-        if self.eval_freq <= 0 or not crosses(self.num_timesteps - stride, stride, self.eval_freq):
-            return True
         if self._evaluate_at_end and self.num_timesteps >= self.model._total_timesteps:
             return True  # one more update is coming
-        return self._evaluate()
+        stretch = (self.num_timesteps - self.model.n_envs, self.model.n_envs)
+        if self._is_scored(*stretch):
+            return self._evaluate()
+        return not self._is_checked(*stretch) or self._evaluate(only_if_solved=True)
 
     def _on_training_end(self) -> None:
         self.num_timesteps = self.model.num_timesteps
         if self._evaluate_at_end and self.eval_freq > 0 and self.last_step != self.num_timesteps:
             self._evaluate()
 
-    def _evaluate(self) -> bool:
-        started = time.perf_counter()
-        evaluation = self._play(self._first_seed, self.n_eval_episodes)
+    def _evaluate(self, only_if_solved: bool = False) -> bool:
+        started, self._played = time.perf_counter(), {}
+        if only_if_solved and not self._is_solved():
+            self.seconds += time.perf_counter() - started
+            return True
+        waves = [self._wave(seed, self._scored.stop) for seed in self._scored]
+        evaluation = Evaluation([rollout for wave in waves for rollout in wave])
         self.scores, self.metrics = evaluation.scores(), evaluation.aggregate(self.aggregations)
         self.solved = self._is_solved()
         self.last_mean_reward = self.scores["return_mean"]
@@ -168,24 +191,33 @@ class EvalMetricCallback(EvalCallback):
         normalizer = ObservationNormalizer.of(self.model.get_vec_normalize_env())
         return Policy(self.model.policy, normalizer, self._player.envs.observation_space)
 
-    def _play(self, first_seed: int, episodes: int) -> Evaluation:
-        return Evaluation(list(self._player.play(self._policy(), first_seed, episodes)))
+    def _has_success(self) -> bool:
+        return Evaluation([*self._player.play(self._policy(), self._scored.start, 1)]).has_success
+
+    def _wave(self, seed: int, end: int) -> list[Rollout]:
+        """Play an episode on each env, with the seeds from `seed` up, once for each policy."""
+        if seed not in self._played:
+            episodes = min(self._player.envs.num_envs, end - seed)
+            self._played[seed] = list(self._player.play(self._policy(), seed, episodes))
+            self._failures[seed] += sum(not played.success_final for played in self._played[seed])
+        return self._played[seed]
 
     def _is_solved(self) -> bool:
-        if self._stop_at is None or self.scores.get("success_final", -1.0) < self._stop_at:
+        """Say whether the scored episodes reach `stop_at`, and the confirming ones do too.
+
+        A few episodes cannot tell 80% from 95%. This gives up as soon as too many have failed, and
+        gets there sooner by playing earlier failures first.
+        """
+        if self._stop_at is None:
             return False
-        # A few episodes cannot tell 80% from 95%. Give up as soon as too many more have failed.
-        # Playing earlier failures first comes to the same answer sooner.
-        failures_left = math.floor((1 - self._stop_at) * self._confirm_episodes + 1e-9)
-        policy, wave = self._policy(), self._player.envs.num_envs
-        first = self._first_seed + self.n_eval_episodes
-        end = first + self._confirm_episodes
-        for seed in sorted(range(first, end, wave), key=lambda seed: -self._failures[seed]):
-            rollouts = self._player.play(policy, seed, min(wave, end - seed))
-            failures = sum(not rollout.success_final for rollout in rollouts)
-            self._failures[seed] += failures
-            failures_left -= failures
-            if failures_left < 0:
+        groups = (self._scored, self._confirming)
+        allowed = {g: math.floor((1 - self._stop_at) * (g.stop - g.start) + 1e-9) for g in groups}
+        waves = [(seed, group) for group in groups for seed in group]
+        waves.sort(key=lambda wave: (wave[0] not in self._played, -self._failures[wave[0]]))
+        for seed, group in waves:
+            rollouts = self._wave(seed, group.stop)
+            allowed[group] -= sum(not rollout.success_final for rollout in rollouts)
+            if allowed[group] < 0 or not Evaluation(rollouts).has_success:
                 return False
         return True
 

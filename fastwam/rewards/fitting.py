@@ -34,7 +34,7 @@ class _Descent:
         for rate in rates:
             value = loss()
             gradients = torch.autograd.grad(value, self._parameters)
-            self.optimizer.step([gradient.contiguous() for gradient in gradients], rate)
+            self.optimizer.step(gradients, rate)
             losses.append(value.detach())
         mean = torch.stack(losses).mean()
         if not mean.isfinite():

@@ -7,13 +7,18 @@ import psutil
 
 from fastwam.errors import InputError
 
+CORES_VARIABLE = "FASTWAM_CORES"
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Return the cores that the system allows, or fewer if `$FASTWAM_CORES` says so."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    allowed = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    share = os.environ.get(CORES_VARIABLE) or str(allowed)
+    if not share.isdecimal() or not int(share):
+        raise InputError(f"{CORES_VARIABLE} must be a whole number from 1 up, not {share}.")
+    return min(allowed, int(share))
 
 
 def available_memory() -> int:

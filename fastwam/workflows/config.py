@@ -36,6 +36,7 @@ class Request:
         flags: The command line's `--config-dir`, if any.
         command: The command line.
         sweep_dir: This job's folder, if it belongs to a sweep.
+        is_parallel: Whether other jobs of that sweep may run at the same time.
     """
 
     config: Config
@@ -44,6 +45,7 @@ class Request:
     flags: list[str]
     command: list[str]
     sweep_dir: str | None
+    is_parallel: bool
 
     @classmethod
     def from_hydra(cls, cfg: DictConfig) -> "Request":
@@ -69,6 +71,7 @@ class Request:
             flags=flags,
             command=[sys.argv[0], *flags, *hydra.overrides.task],
             sweep_dir=hydra.runtime.output_dir if hydra.mode == RunMode.MULTIRUN else None,
+            is_parallel=hydra.runtime.choices["hydra/launcher"] != "basic",
         )
 
     @property

@@ -86,8 +86,10 @@ class EvaluationSettings:
     confirm_episodes: int
     deterministic: bool
     max_steps: int
+    check_every: int = 0  # a stored config may be older than this key
 
     def __post_init__(self) -> None:
+        require_count("eval.check_every", self.check_every, least=0)
         require_count("eval.every", self.every, least=0)
         require_count("eval.episodes", self.episodes)
         require_count("eval.confirm_episodes", self.confirm_episodes, least=0)

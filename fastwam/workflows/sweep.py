@@ -22,7 +22,7 @@ from omegaconf import OmegaConf
 from fastwam.errors import FastwamError
 from fastwam.runs.files import to_yaml, write_text
 from fastwam.runs.folder import RunFolder, RunInUseError
-from fastwam.runs.machine import usable_cores
+from fastwam.runs.machine import CORES_VARIABLE, usable_cores
 from fastwam.runs.signals import STOP_SIGNALS, Interrupted
 from fastwam.workflows.config import Request
 
@@ -33,7 +33,7 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS
 
 
 def cores_per_job(threads: int, n_envs: int, subprocess: bool) -> int:
-    """The update and the envs take turns, so a job needs the cores of the wider one."""
+    """Return a parallel job's cores. A second job uses a core better than a learner's thread."""
     return max(threads, n_envs if subprocess else 1, 1)
 
 
@@ -50,6 +50,9 @@ def run_job(job: Job, request: Request) -> float | None:
         **dict.fromkeys(_THREAD_VARIABLES, str(request.config["threads"])),
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
     }
+    if request.is_parallel:
+        needs = (request.config[key] for key in ("threads", "n_envs", "subprocess"))
+        environment[CORES_VARIABLE] = str(cores_per_job(*needs))
     with tempfile.TemporaryDirectory() as scratch:
         mailbox = Path(scratch, "job.pickle")  # private to this process and its child
         mailbox.write_bytes(pickle.dumps((job, request)))

@@ -188,6 +188,7 @@ class Training(ABC):
             schedules=self._adaptive(),
             stop_at=settings.stop_at if self.scores_choose else None,
             confirm_episodes=settings.confirm_episodes,
+            check_freq=settings.check_every,
             evaluate_at_end=True,
             max_episode_steps=settings.max_steps,
         )

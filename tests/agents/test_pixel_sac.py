@@ -5,6 +5,7 @@ import torch
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 from torch.testing import assert_close
+from torch.utils._pytree import tree_map
 
 from fastwam.agents import FastSAC, PixelSAC
 from fastwam.envs import ArmState, CameraObservation, FrameStack
@@ -36,24 +37,24 @@ def test_fast_sac_learns_from_a_dict_and_survives_saving(tmp_path):
 def test_the_encoder_gets_autograds_gradient_of_the_critics_and_the_dynamics_loss(weight):
     settings = {"shift": 0, "dynamics_weight": weight, "dynamics_noise": 0.0}
     model = PixelSAC("MultiInputPolicy", seen(dims=1), **SMALL, **settings, precision="float32")
-    batch = model.learn(100).replay_buffer.sample(16)
+    batch = tree_map(lambda stacked: stacked[0], model.learn(100)._draw(1, 16))
     before, seen_by = deepcopy(model.policy), {}
-    find_target = model._critic_target
-    model._critic_target = lambda *args: seen_by.setdefault("target", find_target(*args))
+    update = model._learner.update
+    find_target = update._critic_target
+    update._critic_target = lambda *args: seen_by.setdefault("target", find_target(*args))
     model.encoder_optimizer.step = lambda gradients, _: seen_by.update(gradients=gradients)
-    with torch.inference_mode():
-        model._update(batch, 1e-3)
+    update(batch, torch.tensor(1e-3), done=0)
 
     latent = before.encoder(batch.observations["image"] / 255)
     inputs = torch.cat([latent, batch.observations["state"], batch.actions], 1)
     target = seen_by["target"].clone()
-    loss = sum(
-        torch.nn.functional.cross_entropy(q, target) for q in before.critic.forward(inputs, [])
-    )
+    loss = sum(torch.nn.functional.cross_entropy(q, target) for q in before.critic.forward(inputs))
     following = before.encoder_target(batch.next_observations["image"] / 255)
     loss = loss + weight * consistency_loss(before.dynamics(latent, batch.actions), following)
     parameters = [*before.encoder.parameters(), *(before.dynamics.parameters() if weight else ())]
-    assert_close(seen_by["gradients"], torch.autograd.grad(loss, parameters), check_stride=False)
+    assert_close(
+        tuple(seen_by["gradients"]), torch.autograd.grad(loss, parameters), check_stride=False
+    )
 
 
 def test_each_sac_names_the_observations_that_it_needs():

@@ -18,7 +18,8 @@ from torch.testing import assert_close
 
 from fastwam.agents import FastSAC
 from fastwam.agents.demonstrations import demonstration_buffer
-from fastwam.agents.networks import EnsembleMLP, FusedAdamW
+from fastwam.agents.networks import FusedAdamW
+from fastwam.agents.update import Batch
 from fastwam.agents.value_heads import CategoricalHead
 from fastwam.data import load_episodes
 from fastwam.errors import InputError
@@ -52,26 +53,30 @@ def stock_weights(stock):
     return weights
 
 
-def test_classic_update_in_float32_equals_stock_sb3s():
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_classic_update_equals_stock_sb3s(compiled):
     env = gym.make("Hopper-v5")  # it has terminal steps
     stock = SAC("MlpPolicy", env, learning_starts=300, seed=0, device="cpu").learn(300)
-    ours = FastSAC(
-        "MlpPolicy", env, **{**recipe("sac_classic"), "precision": "float32"}, device="cpu"
-    )
+    ours = FastSAC("MlpPolicy", env, **recipe("sac_classic") | {"compiled": compiled}, device="cpu")
     ours.policy.load_state_dict(stock_weights(stock))
-    ours.replay_buffer = stock.replay_buffer
+    stock.set_logger(Logger(None, []))
     before = deepcopy(ours.policy.state_dict())
     assert stock.replay_buffer.dones.any()
 
     for update in range(5):
-        for model in (stock, ours):
-            model.set_logger(Logger(None, []))
-            np.random.seed(update)  # the batch
-            torch.manual_seed(update)  # the noise
-            model.train(gradient_steps=1, batch_size=256)
+        np.random.seed(update)
+        torch.manual_seed(update)
+        stock.train(gradient_steps=1, batch_size=256)
+        np.random.seed(update)
+        torch.manual_seed(update)
+        obs, actions, next_obs, dones, rewards, _ = stock.replay_buffer.sample(256)
+        noise = [torch.randn(256, 3) for _ in range(2)]
+        batch = (obs, actions, next_obs, rewards, 0.99 * (1 - dones), *noise)
+        ours._learner.start(Batch(*(x[None].float() for x in batch)), 3e-4, update, step=0)
+        ours.policy.updates.wait()
         for name in ("critic_loss", "actor_loss", "ent_coef"):
             expected = stock.logger.name_to_value[f"train/{name}"]
-            assert ours.losses.read()[name] == pytest.approx(expected, rel=1e-4)
+            assert ours._learner.losses[name] == pytest.approx(expected, rel=1e-4)
 
     assert_close(ours.log_ent_coef, stock.log_ent_coef.detach())
     for name, expected in stock_weights(stock).items():
@@ -91,46 +96,6 @@ def test_the_class_defaults_are_the_tuned_recipe():
     parameters = {**inspect.signature(SAC).parameters, **inspect.signature(FastSAC).parameters}
     defaults = {key: parameters[key].default for key in recipe("sac")}
     assert {**defaults, "net_arch": list(defaults["net_arch"])} == recipe("sac")
-
-
-@pytest.mark.parametrize("layer_norm", [False, True])
-@pytest.mark.parametrize("outputs", [1, 5])
-def test_the_backward_pass_equals_autograd(layer_norm, outputs):
-    torch.manual_seed(0)
-    network, tape = EnsembleMLP(3, [6, 16, 8, outputs], layer_norm), []
-    x, upstream = torch.randn(10, 6, requires_grad=True), torch.randn(3, 10, outputs)
-    *expected, by_input = torch.autograd.grad(
-        network(x, tape), [*network.parameters(), x], upstream
-    )
-    with torch.no_grad():
-        assert_close(network.parameter_gradients(tape, upstream), expected)
-        assert_close(network.input_gradient(tape, upstream, start=4), by_input[:, 4:])
-
-
-@pytest.mark.parametrize("reduction", ["min", "mean"])
-def test_the_tuned_losses_have_autograds_gradients(reduction, monkeypatch):
-    settings = {**SMALL, "critic_reduction": reduction, "precision": "float32"}
-    model = FastSAC("MlpPolicy", Point(), **settings).learn(220)
-    policy, taken = model.policy, []
-    for optimizer in (model.actor_optimizer, model.critic_optimizer):
-        monkeypatch.setattr(optimizer, "step", lambda gradients, _: taken.append(gradients))
-    obs, actions, noise = torch.randn(32, 2), torch.rand(32, 1), torch.randn(32, 1)
-    target, temperature = torch.randn(32, policy.head.size).softmax(-1), torch.tensor([0.3])
-    with torch.no_grad():
-        model._update_critics(obs, actions, target, 0.0)
-        model._update_actor(obs, noise, temperature, 0.0)
-
-    logits = policy.critic(torch.cat([obs, actions], -1))
-    critic_loss = sum(torch.nn.functional.cross_entropy(member, target) for member in logits)
-    mean, log_std = policy.actor(obs)[0].chunk(2, -1)
-    raw = mean + log_std.exp() * noise
-    log_prob = torch.distributions.Normal(mean, log_std.exp()).log_prob(raw)
-    log_prob = (log_prob - torch.log(1 - raw.tanh() ** 2 + 1e-6)).sum(-1)
-    values = policy.critic(torch.cat([obs, raw.tanh()], -1)).softmax(-1) @ policy.head.atoms
-    value = values.amin(0) if reduction == "min" else values.mean(0)
-    actor_loss = (temperature * log_prob - value).mean()
-    assert_close(taken[0], list(torch.autograd.grad(critic_loss, list(policy.critic.parameters()))))
-    assert_close(taken[1], list(torch.autograd.grad(actor_loss, list(policy.actor.parameters()))))
 
 
 def test_the_optimiser_equals_torchs_adamw():
@@ -156,7 +121,8 @@ def test_a_categorical_backup_has_the_bellman_equations_mean(low, width, share, 
         head.observe(*seen)
     prediction = torch.randn(1, 21, generator=torch.Generator().manual_seed(0)).softmax(-1)
     discount = 0.0 if terminal else 0.9
-    target = head.backup(prediction, *torch.tensor([reward, discount, 0.0]).view(3, 1, 1))
+    rescaled = head.rescale(reward, discount)
+    target = head.backup(prediction, *torch.tensor([rescaled, discount, 0.0]).view(3, 1, 1))
 
     support = np.linspace(head.low, head.high, 21)
     expected = reward + discount * prediction[0].numpy() @ support
@@ -229,7 +195,7 @@ def test_the_noise_is_correlated_only_at_the_start_of_each_episode():
 
 def test_a_share_of_each_batch_comes_from_the_demonstrations(tmp_path):
     episodes = load_episodes(write_demonstrations(tmp_path / "demos.hdf5", episodes=2))
-    model = FastSAC("MlpPolicy", Point(shift=100), n_steps=2, gamma=0.5, demonstration_share=0.25)
+    model = FastSAC("MlpPolicy", Point(shift=100), n_steps=2, gamma=0.5, n_atoms=1)
     model.use_demonstrations(demonstration_buffer(model, episodes))
     model.learn(30)
 
@@ -237,9 +203,9 @@ def test_a_share_of_each_batch_comes_from_the_demonstrations(tmp_path):
     for episode in episodes:
         two_steps = episode.reward + 0.5 * np.append(episode.reward[1:], 0)
         returns |= dict(zip(episode.state["state"][:, 0].tolist(), two_steps, strict=True))
-    batches = list(model._batches(20, batch_size=16))
-    assert len(batches) == 20
-    for batch in batches:
+    batches = model._draw(20, batch_size=16)
+    assert len(batches.rewards) == 20
+    for batch in map(Batch, *batches):
         shown = batch.rewards[:, 0] <= 0
         assert shown.sum() == 4
         expected = [returns[x] for x in batch.observations[shown, 0].tolist()]

@@ -12,7 +12,7 @@ from stable_baselines3.common.logger import KVWriter, Logger
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 from fastwam.agents import AdaptiveSchedule
-from fastwam.envs import EnforceMaxPathLength, MetricWrapper
+from fastwam.envs import EnforceMaxPathLength, EpisodeMonitor, MetricWrapper
 from fastwam.evaluation import EvalMetricCallback
 from fastwam.evaluation.callback import rank
 from fastwam.evaluation.rollouts import Player
@@ -150,6 +150,43 @@ def test_a_confirmation_starts_with_the_episodes_that_failed_the_last_one():
     )
     learn(make_ppo(measured()), callback)
     assert [seed - played[0] for seed in played] == [0, 1, 2, 3, 4, 0, 4]
+
+
+class Watched(Counter):
+    """Fails the episodes in `failing`, counted from the first, for its first `until` plays."""
+
+    def __init__(self, failing, until):
+        super().__init__(terminate_at=2)
+        self.played, self._failing, self._until = [], failing, until
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            self._first = getattr(self, "_first", seed)
+            self.played.append(seed - self._first)
+            fails = self.played[-1] in self._failing and len(self.played) <= self._until
+            self._succeed_at = set() if fails else {2}
+        return super().reset(seed=seed)
+
+
+def checked(env):
+    settings = {"eval_freq": 1000, "check_freq": 4, "stop_at": 1, "confirm_episodes": 2}
+    return EvalMetricCallback(env, n_eval_episodes=3, **settings)
+
+
+def test_a_check_ends_at_a_failure_and_is_logged_only_once_all_the_episodes_pass():
+    env, model = Watched(failing={1}, until=3), make_ppo(EpisodeMonitor(Counter({2}, 2)))
+    callback = checked(env)
+    rows = learn(model, callback, 32)
+    assert env.played == [0, 1, 1, 1, 0, 2, 3, 4]
+    assert [(step, row["eval/success_final"]) for step, row in rows] == [(12, 1.0)]
+    assert callback.solved
+    assert model.num_timesteps == 12
+
+
+def test_nothing_is_checked_while_the_training_episodes_fail():
+    env = Watched(failing=set(), until=0)
+    learn(make_ppo(EpisodeMonitor(Counter(set(), 2))), checked(env), 32)
+    assert env.played == []
 
 
 def test_sampled_evaluation_does_not_change_the_trained_weights():

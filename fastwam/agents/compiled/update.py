@@ -1,0 +1,170 @@
+"""A burst of SAC updates in one call, and the exploring actor's step."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastwam.agents.compiled import heads
+from fastwam.agents.compiled.jit import entry, inner
+from fastwam.agents.compiled.lanes import (
+    WIDTH,
+    Matrix,
+    full,
+    load,
+    matrix,
+    span,
+    store,
+    transpose,
+    where_less,
+)
+from fastwam.agents.compiled.mlp import (
+    FIRST,
+    FOLLOWER,
+    ONLINE,
+    Descent,
+    Ensemble,
+    descend,
+    forward,
+    input_gradient,
+)
+
+
+class Agent(NamedTuple):
+    """`FastSAC`'s networks and settings. The arrays each have one element, which is updated."""
+
+    actor: Ensemble
+    critics: Ensemble
+    actor_descent: Descent
+    critic_descent: Descent
+    actor_steps: np.ndarray
+    critic_steps: np.ndarray
+    temperature: tuple[np.ndarray, ...]  # its logarithm, and Adam's mean, square and steps
+    learns_temperature: bool
+    target_entropy: float
+    horizon: float
+    takes_lowest: bool
+    policy_delay: int
+
+
+@entry
+def update(agent: Agent, batches: tuple[np.ndarray, ...], done: int, losses: np.ndarray) -> None:
+    """Make an update from each of `replay.Batches`, after `done` earlier ones.
+
+    Each writes a row of `losses`: the critics' loss and, where the actor is updated too, its loss,
+    its entropy and the temperature.
+    """
+    observations, actions, next_observations, rewards, discounts, noises, next_noises = batches
+    for n in range(len(observations)):
+        size, temperature = observations.shape[1], np.exp(np.float64(agent.temperature[0][0]))
+        following = _stack(next_observations[n], next_noises[n])
+        reward, discount = rewards[n].reshape(size), discounts[n].reshape(size)
+        target = _critic_target(agent, following, reward, discount, temperature)
+        losses[n, 0] = _update_critics(agent, _stack(observations[n], actions[n]), target, size)
+        if (done + n) % agent.policy_delay == 0:
+            drawn = _stack(observations[n], noises[n])
+            losses[n, 1], losses[n, 2] = _update_actor(agent, drawn, temperature, size)
+            losses[n, 3] = temperature
+            if agent.learns_temperature:
+                _update_temperature(agent, losses[n, 2] - agent.target_entropy)
+
+
+@entry
+def explore(actor: Ensemble, observations: np.ndarray, noise: np.ndarray, out: np.ndarray) -> None:
+    """Write the actions for (B, O) observations and (B, A) noise to `out`."""
+    x, observed = _stack(observations, noise), observations.shape[1]
+    outputs = forward(actor, FIRST, ONLINE, x[:observed]).inputs[-1]
+    heads.draw(outputs, x[observed:], x[observed:])
+    for sample in range(len(out)):
+        for j in range(out.shape[1]):
+            out[sample, j] = x[observed + j, sample]
+
+
+@inner
+def _stack(observations: np.ndarray, other: np.ndarray) -> Matrix:
+    """Join (B, O) and (B, A) into the critics' input, (O + A, B)."""
+    observed = observations.shape[1]
+    x = matrix(observed + other.shape[1], len(other))
+    transpose(observations, observed, x[:observed])
+    transpose(other, other.shape[1], x[observed:])
+    return x
+
+
+@inner
+def _critic_target(
+    agent: Agent, x: Matrix, rewards: np.ndarray, discounts: np.ndarray, temperature: float
+) -> Matrix:
+    """`x` holds the next observations above noise, which becomes the next actions."""
+    observed = agent.actor.sizes[0]
+    outputs = forward(agent.actor, FIRST, ONLINE, x[:observed]).inputs[-1]
+    bonus = heads.draw(outputs, x[observed:], x[observed:])
+    for block in range(0, span(x), WIDTH):
+        store(bonus, 0, block, -temperature * load(bonus, 0, block))
+
+    prediction = value = x
+    for member in range(agent.critics.members):
+        outputs = forward(agent.critics, member, FOLLOWER, x).inputs[-1]
+        predictions, values = heads.read(outputs, agent.horizon)
+        prediction, value = _reduce(agent, member, prediction, value, predictions, values)
+    return heads.backup(prediction, rewards, discounts, bonus, agent.horizon)
+
+
+@inner
+def _update_critics(agent: Agent, x: Matrix, target: Matrix, size: int) -> float:
+    agent.critic_steps[0] += 1
+    loss, step = 0.0, np.float64(agent.critic_steps[0])
+    for member in range(agent.critics.members):
+        tape = forward(agent.critics, member, ONLINE, x)
+        loss += heads.critic_loss(tape.inputs[-1], target, agent.horizon, size)
+        descend(agent.critics, member, tape, tape.inputs[-1], size, step, agent.critic_descent)
+    return loss / size
+
+
+@inner
+def _update_actor(agent: Agent, x: Matrix, temperature: float, size: int) -> tuple[float, float]:
+    """`x` holds the observations above noise. Return the loss and the entropy."""
+    observed = agent.actor.sizes[0]
+    noise, actions = x[observed:].copy(), x[observed:]
+    tape = forward(agent.actor, FIRST, ONLINE, x[:observed])
+    outputs = tape.inputs[-1]
+    entropy = -heads.total(heads.draw(outputs, noise, actions), size) / size
+
+    slope = value = x
+    for member in range(agent.critics.members):
+        critic_tape = forward(agent.critics, member, ONLINE, x)
+        predictions, values = heads.read(critic_tape.inputs[-1], agent.horizon)
+        by_outputs = heads.value_gradient(predictions, values, agent.horizon)
+        slopes = input_gradient(agent.critics, member, critic_tape, by_outputs, observed)
+        slope, value = _reduce(agent, member, slope, value, slopes, values)
+
+    heads.actor_gradient(outputs, noise, actions, slope, temperature, size)
+    agent.actor_steps[0] += 1
+    step = np.float64(agent.actor_steps[0])
+    descend(agent.actor, FIRST, tape, outputs, size, step, agent.actor_descent)
+    return -temperature * entropy - heads.total(value, size) / size, entropy
+
+
+@inner
+def _update_temperature(agent: Agent, gradient: float) -> None:
+    logarithm, mean, square, steps = agent.temperature
+    steps[0] += 1
+    mean[0] = 0.9 * mean[0] + 0.1 * gradient
+    square[0] = 0.999 * square[0] + 0.001 * gradient * gradient
+    stride = agent.actor_descent.learning_rate / (1 - 0.9 ** steps[0])
+    logarithm[0] -= stride * mean[0] / (np.sqrt(square[0] / (1 - 0.999 ** steps[0])) + 1e-8)
+
+
+@inner
+def _reduce(
+    agent: Agent, member: int, so_far: Matrix, value: Matrix, own: Matrix, own_value: Matrix
+) -> tuple[Matrix, Matrix]:
+    """Fold a critic's rows and value into those of the lowest critic so far, or of their mean."""
+    if member == 0:
+        return own, own_value
+    for block in range(0, span(own), WIDTH):
+        old, new = load(value, 0, block), load(own_value, 0, block)
+        share = where_less(new, old, 1.0, 0.0) if agent.takes_lowest else full(1 / (member + 1))
+        for j in range(len(own)):
+            row = (1 - share) * load(so_far, j, block) + share * load(own, j, block)
+            store(so_far, j, block, row)
+        store(value, 0, block, (1 - share) * old + share * new)
+    return so_far, value
