@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 ROBOSUITE := $(VENV)-robosuite
 SITE := -c "import site; print(site.getsitepackages()[0])"
 
-.PHONY: train test test-robosuite lint install
+.PHONY: train test test-robosuite gpu lint install
 
 # make train ARGS="env.task=push-v3 seed=1"
 train: $(VENV)/.installed
@@ -16,6 +16,11 @@ test: lint
 # Compiling robosuite's controllers would take longer than these tests do.
 test-robosuite: $(ROBOSUITE)/.installed
 	NUMBA_DISABLE_JIT=1 $(ROBOSUITE)/bin/python -m pytest tests/envs/test_robosuite.py $(ARGS)
+
+# The tests and timings that need a GPU.
+gpu: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/agents/test_gpu.py
+	$(BIN)/python benchmarks/gpu.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

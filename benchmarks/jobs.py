@@ -7,6 +7,7 @@ its folder there after changing the code or the recipe.
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,17 +16,19 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 from filelock import FileLock
 
 from fastwam.runs.files import read_json, read_yaml, write_text
-from fastwam.runs.machine import usable_cores
+from fastwam.runs.machine import CORES_VARIABLE, usable_cores
 from fastwam.runs.provenance import hardware
 from fastwam.workflows.config import CONF
 
 RESULTS = Path(__file__).parent / "results"
 RUNS = Path("outputs/benchmarks")
 FASTWAM = [sys.executable, "-c", "from fastwam.cli import main; main()"]
+BASELINE = "9fc60e4"  # the first release, which speeds are compared with
 MT10 = [
     *("reach-v3", "push-v3", "pick-place-v3", "door-open-v3", "drawer-open-v3", "drawer-close-v3"),
     *("button-press-topdown-v3", "peg-insert-side-v3", "window-open-v3", "window-close-v3"),
@@ -40,6 +43,16 @@ def fastwam(*arguments: object) -> float:
     began = time.perf_counter()
     subprocess.run([*FASTWAM, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
     return round(time.perf_counter() - began, 1)
+
+
+def baseline_tree() -> Path:
+    """Return a copy of the `BASELINE` commit, to put on `PYTHONPATH`."""
+    tree = (RUNS / BASELINE).absolute()
+    if not tree.exists():
+        with tempfile.NamedTemporaryFile(suffix=".tar") as archive:
+            subprocess.run(["git", "archive", f"--output={archive.name}", BASELINE], check=True)
+            shutil.unpack_archive(archive.name, tree)
+    return tree
 
 
 def train(name: str, *overrides: str) -> Path:
@@ -79,7 +92,10 @@ def measure_each(measure: Callable[[Item], Row], items: Iterable[Item]) -> list[
         print(json.dumps(row), flush=True)
         return row
 
-    with ThreadPoolExecutor(int(os.environ.get("JOBS", usable_cores()))) as pool:
+    cores = usable_cores()
+    jobs = int(os.environ.get("JOBS", cores))
+    share = {CORES_VARIABLE: str(max(cores // jobs, 1))}
+    with patch.dict(os.environ, share), ThreadPoolExecutor(jobs) as pool:
         return list(pool.map(shown, items))
 
 

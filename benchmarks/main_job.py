@@ -1,22 +1,43 @@
-"""Times the main job from the command to the video, and scores its checkpoint.
+"""Times the main job from the command to the video, beside the first release.
 
 Usage: python benchmarks/main_job.py
 
-The seeds run one at a time, each with an empty statistics cache. Each policy also plays upstream
-Meta-World's own env: 50 episodes of 500 steps on its fixed goals, each action repeated twice.
+The two versions take turns, with warm caches, on a machine that does nothing else. Ours runs alone.
+The release trains on one core, so two of its seeds run at a time. Ours is scored on 50 fresh
+episodes, and on upstream Meta-World's own env: its 50 fixed goals, for 500 steps, with
+each action repeated twice. Finished runs are kept, so a repeated benchmark goes on from them.
 """
 
+import os
+import shutil
 import statistics
-import tempfile
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import metaworld
-from jobs import Row, fastwam, measure_each, result, save, score
+from jobs import (
+    BASELINE,
+    FASTWAM,
+    RUNS,
+    Row,
+    baseline_tree,
+    digest,
+    measure_each,
+    result,
+    save,
+    score,
+)
 
 from fastwam import load_policy
+from fastwam.runs.files import read_json, write_json
 
 TASK = "window-open-v3"
-SEEDS = range(5)
+SEEDS = range(10)
+OURS = digest("algo/sac.yaml", "env/metaworld.yaml")
+FOLDER = (RUNS / "main_job").absolute()
 
 
 def upstream_success(run: Path) -> float:
@@ -35,24 +56,49 @@ def upstream_success(run: Path) -> float:
     return successes / len(benchmark.train_tasks)
 
 
-def main(folder: Path) -> None:
-    seconds = {}
-    for seed in SEEDS:
-        run, cache = folder / str(seed), folder / f"cache_{seed}"
-        overrides = [f"seed={seed}", f"run_dir={run}", f"normalizer.cache_dir={cache}"]
-        seconds[seed] = fastwam("train", "env=metaworld", "algo=sac", *overrides)
+def timed(version: str, seed: int, *overrides: str) -> Row:
+    """Run the job in a tree of `version`, unless that has been done."""
+    run = FOLDER / f"{version}_{seed}"
+    if not (kept := run / "timing.json").exists():
+        shutil.rmtree(run, ignore_errors=True)
+        command = [*FASTWAM, "train", "env=metaworld", "algo=sac", f"seed={seed}", *overrides]
+        command += [f"run_dir={run}", f"normalizer.cache_dir={FOLDER / version}"]
+        tree = baseline_tree() if version == BASELINE else None  # `python -c` imports from there
+        began = time.perf_counter()
+        job = subprocess.Popen(command, cwd=tree, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(job.pid, 0)
+        if status:
+            sys.exit(f"{run} failed.")
+        seconds = round(time.perf_counter() - began, 1)
+        write_json(kept, {"seconds": seconds, "peak_megabytes": usage.ru_maxrss // 1024})
+    fields = ("solved", "sim_steps", "train_seconds", "eval_seconds")
+    ending = {key: value for key, value in result(run).items() if key in fields}
+    return {"version": version, "seed": seed, **read_json(kept), **ending}
 
-    def measure(seed: int) -> Row:
-        run = folder / str(seed)
-        progress = {key: result(run)[key] for key in ("solved", "sim_steps", "train_seconds")}
-        return {"seed": seed, "seconds": seconds[seed], **progress, **score(run)}
 
-    rows = measure_each(measure, SEEDS)
-    for row in rows:  # one at a time: upstream draws its goals from NumPy's global generator
-        row["upstream_success_any"] = upstream_success(folder / str(row["seed"]))
-    save("main_job", rows, median_seconds=statistics.median(seconds.values()))
+def main() -> None:
+    for version in (OURS, BASELINE):
+        timed(version, len(SEEDS), "steps=1100")  # warms the caches
+    rows = []
+    for pair in zip(SEEDS[::2], SEEDS[1::2], strict=True):
+        rows += [timed(OURS, seed) for seed in pair]
+        with ThreadPoolExecutor(2) as pool:
+            rows += pool.map(lambda seed: timed(BASELINE, seed), pair)
+        print(*rows[-4:], sep="\n", flush=True)
+
+    ours = [row for row in rows if row["version"] == OURS]
+    runs = [FOLDER / f"{OURS}_{row['seed']}" for row in ours]
+    for row, run, scores in zip(ours, runs, measure_each(score, runs), strict=True):
+        # One at a time: upstream draws its goals from NumPy's global generator.
+        row |= scores | {"upstream_success_any": upstream_success(run)}
+    medians = {
+        version: statistics.median(row["seconds"] for row in rows if row["version"] == version)
+        for version in (OURS, BASELINE)
+    }
+    save(
+        "main_job", rows, median_seconds=medians, ratio=round(medians[OURS] / medians[BASELINE], 3)
+    )
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+    main()

@@ -1,43 +1,46 @@
-"""Agent steps a second on Meta-World: ours, stock SB3 and SBX, interleaved in one run.
+"""Agent steps a second on Meta-World: ours, the first release, stock SB3 and SBX, in one run.
 
 Usage: python benchmarks/throughput.py   (after `pip install sbx-rl`, on Linux)
 
 Each contender lives in a process of its own, pinned to one core or two, and they take turns. A step
-is one action, two simulator steps and one update. All but `sac` have SB3's default settings. A
-floor is the matrix products of one `sac_classic` update, with nothing between them. bfloat16 takes
-part only where the processor has it natively.
+is one action, two simulator steps and one update. All but `sac` have SB3's default settings, and
+all compute in float32. An "update" is one of `sac`'s with its sampling, and with no simulator. Its
+"products" are its matrix products alone, through NumPy's BLAS or through the kernel's own.
 """
 
 import multiprocessing
 import os
 import resource
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
 
-STEPS, ROUNDS = 160, 5
-CONTENDERS = [
-    *("sb3_sac", "sbx", "sac_classic float32", "sac_classic bfloat16"),
-    *("floor float32", "floor bfloat16", "sac float32", "sac bfloat16"),
-]
+ROUNDS = 7
+STEPS = {"sac": 800, "update": 800, "products": 800}  # of a round; the slower ones make 96
+BOTH = ["sb3_sac", "sbx", "sac_classic", "sac", "sac release"]
+CONTENDERS = {1: [*BOTH, "update", "products blas", "products own"], 2: BOTH}
+PEERS = {"sb3_sac": "sb3", "sbx": "sbx", "sac release": "release"}
 
 
-def prepare(name: str, threads: int) -> Callable[[], object]:
-    """Return a function that makes `STEPS` steps. The imports wait until the process is pinned."""
+def prepare(name: str, cores: int, steps: int) -> Callable[[], object]:
+    """Return a function that makes `steps` steps. The imports wait until the process is pinned."""
     import stable_baselines3
     import torch
     import yaml
 
+    import fastwam
     from fastwam.agents import FastSAC
     from fastwam.envs import ActionRepeat, MetaWorldEnv
-    from fastwam.workflows.config import CONF
 
-    torch.set_num_threads(threads)
+    torch.set_num_threads(cores)
     env = ActionRepeat(MetaWorldEnv("window-open-v3", horizon=200), 2)
-    algo, _, precision = name.partition(" ")
-    if algo == "floor":
-        return floor(getattr(torch, precision))
+    algo, _, variant = name.partition(" ")
+    if algo == "products":
+        return products(variant, steps)
     if algo == "sb3_sac":
         model = stable_baselines3.SAC("MlpPolicy", env, device="cpu")
     elif algo == "sbx":
@@ -45,61 +48,68 @@ def prepare(name: str, threads: int) -> Callable[[], object]:
 
         model = sbx.SAC("MlpPolicy", env)
     else:
-        settings = yaml.safe_load((CONF / f"algo/{algo}.yaml").read_text())
-        settings |= {"precision": precision, "learning_starts": 100, "device": "cpu"}
+        recipe = (
+            Path(fastwam.__file__).parents[1] / f"conf/algo/{algo.replace('update', 'sac')}.yaml"
+        )
+        settings = yaml.safe_load(recipe.read_text())
+        settings |= {"precision": "float32", "learning_starts": 100, "device": "cpu"}
         del settings["_target_"]
         model = FastSAC("MlpPolicy", env, **settings)
-    model.learn(140)  # past the random steps, and SBX's compilation
-    return lambda: model.learn(STEPS, reset_num_timesteps=False)
+    model.learn(1000 if algo == "update" else 140)  # past the random steps, and any compilation
+    if algo == "update":
+        return lambda: [model.train(16, model.batch_size) for _ in range(steps // 16)]
+    return lambda: model.learn(steps, reset_num_timesteps=False)
 
 
-def floor(dtype: object) -> Callable[[], object]:
-    import torch
-    from fastwam.agents.kernels import product
+def products(library: str, steps: int) -> Callable[[], object]:
+    """The (rows, inner, columns) of two updates, of which one updates the actor too."""
+    import numba
+    import numpy as np
 
-    def layers(members: int, inputs: int, outputs: int) -> list[tuple[int, int, int, int]]:
-        return [(members, 256, *sizes) for sizes in ((inputs, 256), (256, 256), (256, outputs))]
+    from fastwam.agents.compiled import lanes, mlp
 
-    actor, critics = layers(1, 39, 8), layers(2, 43, 1)
-    forward = 2 * actor + 3 * critics
-    to_weights = [(e, k, n, m) for e, n, k, m in actor + critics]
-    to_inputs = [(e, n, m, k) for e, n, k, m in [*actor[1:], critics[1], critics[1]]]
-    pairs = [
-        (torch.randn(e, n, k).to(dtype), torch.randn(e, k, m).to(dtype))
-        for e, n, k, m in forward + to_weights + to_inputs
-    ]
+    actor, critic = [(39, 128), (128, 128), (128, 8)], [(43, 128), (128, 128), (128, 51)]
+    forward = [(out, inputs, 128) for inputs, out in 3 * actor + 10 * critic]
+    to_weights = [(inputs, 128, out) for inputs, out in actor + 4 * critic]
+    to_inputs = [(inputs, out, 128) for inputs, out in actor[1:] + 6 * critic[1:] + 2 * [(4, 128)]]
+    shapes = np.array(forward + to_weights + to_inputs)
 
-    def multiply() -> None:
-        for left, right in STEPS * pairs:
-            product(left, right)
+    @numba.njit
+    def multiply(own: bool) -> None:
+        for rows, inner, columns in shapes:
+            a, b = np.ones((rows, inner), np.float32), np.ones((inner, columns), np.float32)
+            out = np.empty((rows, columns), np.float32)
+            x, y = lanes.matrix(inner, columns), lanes.matrix(rows, columns)
+            x[:] = 1
+            for _ in range(steps // 2):
+                if not own:
+                    np.dot(a, b, out)
+                for block in range(0, columns * own, lanes.WIDTH):
+                    mlp._multiply(a, x, y, block)
 
-    return multiply
+    multiply(library == "own")
+    return lambda: multiply(library == "own")
 
 
-def serve(name: str, threads: int, pipe: Connection) -> None:
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
-    step = prepare(name, threads)
+def serve(name: str, cores: int, release: str, pipe: Connection) -> None:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    if name.endswith("release"):
+        sys.path.insert(0, release)
+    steps = STEPS.get(name.partition(" ")[0], 96)
+    step = prepare(name, cores, steps)
     pipe.send("ready")
     while pipe.recv():
         began = time.perf_counter()
         step()
-        pipe.send(STEPS / (time.perf_counter() - began))
+        pipe.send(steps / (time.perf_counter() - began))
     pipe.send(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)  # Linux counts kilobytes
 
 
-def contenders() -> list[str]:
-    import torch
-    from fastwam.agents.kernels import has_native_bfloat16
-
-    native = has_native_bfloat16(torch.device("cpu"))
-    return [name for name in CONTENDERS if native or "bfloat16" not in name]
-
-
-def race(threads: int) -> list[dict[str, object]]:
+def race(cores: int, release: str) -> list[dict[str, Any]]:
     context, pipes = multiprocessing.get_context("spawn"), {}
-    for name in contenders():
+    for name in CONTENDERS[cores]:
         pipes[name], theirs = context.Pipe()
-        context.Process(target=serve, args=(name, threads, theirs), daemon=True).start()
+        context.Process(target=serve, args=(name, cores, release, theirs), daemon=True).start()
         theirs.close()
     for pipe in pipes.values():
         pipe.recv()
@@ -111,25 +121,22 @@ def race(threads: int) -> list[dict[str, object]]:
 
     rounds = [{name: ask(name, True) for name in pipes} for _ in range(ROUNDS)]
 
-    def ratio(name: str, peer: str) -> float:
-        return round(statistics.median(speeds[name] / speeds[peer] for speeds in rounds), 2)
-
-    return [
-        {
-            "name": name,
-            "threads": threads,
-            "steps_per_second": round(statistics.median(speeds[name] for speeds in rounds)),
-            "times_sb3": ratio(name, "sb3_sac"),
-            "times_sbx": ratio(name, "sbx"),
-            "peak_megabytes": ask(name, False),
+    def row(name: str) -> dict[str, Any]:
+        peers = {"update": "update"} if name.startswith(("update", "products")) else PEERS
+        ratios = {
+            f"times_{label}": round(statistics.median(r[name] / r[peer] for r in rounds), 2)
+            for peer, label in peers.items()
         }
-        for name in pipes
-    ]
+        speed = round(statistics.median(speeds[name] for speeds in rounds))
+        facts = {"steps_per_second": speed, **ratios, "peak_megabytes": ask(name, False)}
+        return {"name": name, "cores": cores, **facts}
+
+    return [row(name) for name in pipes]
 
 
 if __name__ == "__main__":
-    from jobs import save
+    from jobs import baseline_tree, save
 
-    rows = race(threads=1) + race(threads=2)
+    rows = [row for cores in CONTENDERS for row in race(cores, str(baseline_tree()))]
     print(*rows, sep="\n")
-    save("throughput", rows, steps=STEPS, rounds=ROUNDS)
+    save("throughput", rows, rounds=ROUNDS)

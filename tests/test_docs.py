@@ -67,7 +67,7 @@ def test_a_pages_commands_and_python_run(page, cli, a_run, opengl, monkeypatch):
     for name in RUNS:
         shutil.copytree(a_run, cli.cwd / name)
     other = cli.cwd / "outputs/ppo/config.yaml"  # a report would pool two runs of one config
-    other.write_text(other.read_text().replace("gamma: 0.95", "gamma: 0.9"))
+    other.write_text(other.read_text().replace("tau: 0.05", "tau: 0.1"))
     for name in ("PATH", "ARM", "HAND"):
         write_demonstrations(cli.cwd / name, episodes=5)
     save_stats(compute_stats(load_episodes(cli.cwd / "PATH")), cli.cwd / "FILE")

@@ -22,6 +22,10 @@ algo:
   train_freq: 2  # agent steps per update
   update_burst: 1
   policy_delay: 1
+  gamma: 0.95
+  critic_reduction: min
+  actor_average_rate: 0.01
+  hold_rate: 0.0
   latent_size: 50
   encoder_rate_share: 0.5  # of learning_rate
   shift: 2  # pixels each way

@@ -6,7 +6,7 @@ learning_starts: 1_000
 batch_size: 128
 gradient_steps: 1  # updates per agent step, whatever n_envs is
 tau: 0.05
-gamma: 0.95
+gamma: 0.975
 n_steps: 5  # rewards summed before bootstrapping
 ent_coef: auto_0.005  # learned, from this value
 target_entropy: auto_0.5  # half of SB3's auto, which is -1 per action value
@@ -14,13 +14,15 @@ net_arch: [128, 128]
 layer_norm: true
 n_critics: 2
 n_atoms: 51  # 1 gives scalar critics
-critic_reduction: min  # or mean
+critic_reduction: mean  # or min
 weight_decay: 0.01
 policy_delay: 2  # critic updates per actor update
 update_burst: 16  # updates made at a time, beside the simulator's next steps
-actor_average_rate: 0.01  # of the averaged actor that is evaluated; 1 is no averaging
+actor_average_rate: 0.005  # of the averaged actor that is evaluated; 1 is no averaging
 noise_correlation: 0.8  # between successive draws of the exploration noise
 correlated_steps: 100  # of each episode, after which the draws are independent
+hold_rate: 0.05  # chance a step that some action values are held at random levels; 0 is never
+holds_start: 8_000  # agent steps before the first hold
 demonstration_share: 0.25  # of each batch, where data.path is set
 precision: auto  # float32, bfloat16, or auto for the faster
 compiled: true  # by Numba on a CPU, or as a CUDA graph; false is plain PyTorch

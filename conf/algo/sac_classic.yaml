@@ -21,6 +21,8 @@ update_burst: 1
 actor_average_rate: 1.0
 noise_correlation: 0.0
 correlated_steps: 100
+hold_rate: 0.0
+holds_start: 0
 demonstration_share: 0.25
 precision: auto
 compiled: true

@@ -19,6 +19,7 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from torch import Tensor
 
 from fastwam.agents.buffers import set_up_with_buffer
+from fastwam.agents.holds import Holds
 from fastwam.agents.learners import GraphLearner, Learner
 from fastwam.agents.networks import FusedAdamW
 from fastwam.agents.policy import FastSACPolicy
@@ -27,6 +28,8 @@ from fastwam.agents.sac_settings import check_settings, checked_policy_kwargs, s
 from fastwam.agents.sampling import Batches
 from fastwam.agents.update import Batch, Update
 from fastwam.errors import require_number
+
+_TRUNCATED = "TimeLimit.truncated"
 
 
 class _Generators(NamedTuple):
@@ -60,6 +63,9 @@ class FastSAC(SAC):
         precision: The hidden layers' "float32" or "bfloat16", or "auto" for the faster.
         compiled: Update through Numba's kernel on a CPU, or a CUDA graph on a GPU. Frames and
             bfloat16 take plain PyTorch either way.
+        hold_rate: The chance at each of `correlated_steps`, in every second episode, that some of
+            the action's values are held at random levels for a few steps.
+        holds_start: Agent steps before the first hold. An easy task is solved sooner without them.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = dict.fromkeys(
@@ -79,7 +85,7 @@ class FastSAC(SAC):
         learning_starts: int = 1000,
         batch_size: int = 128,
         tau: float = 0.05,
-        gamma: float = 0.95,
+        gamma: float = 0.975,
         n_steps: int = 5,
         ent_coef: str | float = "auto_0.005",
         target_entropy: str | float = "auto_0.5",
@@ -87,16 +93,18 @@ class FastSAC(SAC):
         layer_norm: bool = True,
         n_critics: int = 2,
         n_atoms: int = 51,
-        critic_reduction: str = "min",
+        critic_reduction: str = "mean",
         weight_decay: float = 0.01,
         policy_delay: int = 2,
         update_burst: int = 16,
-        actor_average_rate: float = 0.01,
+        actor_average_rate: float = 0.005,
         noise_correlation: float = 0.8,
         correlated_steps: int = 100,
         demonstration_share: float = 0.25,
         precision: str = "auto",
         compiled: bool = True,
+        hold_rate: float = 0.05,
+        holds_start: int = 8000,
         **kwargs: Any,
     ) -> None:
         kwargs["policy_kwargs"] = checked_policy_kwargs(kwargs.get("policy_kwargs"))
@@ -114,6 +122,8 @@ class FastSAC(SAC):
         self.demonstration_share = demonstration_share
         self.precision = precision
         self.compiled = compiled
+        self.hold_rate = hold_rate
+        self.holds_start = holds_start
         self.demonstrations: ReplayBuffer | None = None
         self._updates_due = 0
         self._is_learning = False
@@ -188,11 +198,13 @@ class FastSAC(SAC):
         """Return what resuming needs beside the parameters, the buffer and SB3's own counters."""
         return {
             "learner": self._learner.state_dict(),
+            "holds": self._holds.state_dict(),
             "generators": [generator.bit_generator.state for generator in self._generators],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._learner.load_state_dict(state["learner"])
+        self._holds.load_state_dict(state["holds"])
         for generator, stored in zip(self._generators, state["generators"], strict=True):
             generator.bit_generator.state = stored
 
@@ -215,7 +227,7 @@ class FastSAC(SAC):
         if self.num_timesteps < learning_starts:
             action = erf(noise / math.sqrt(2))  # uniform on [-1, 1]
         else:
-            action = self._learner.explore(self._last_obs, noise)
+            action = self._holds.apply(self._learner.explore(self._last_obs, noise))
         scaled = action.reshape(n_envs, *self.action_space.shape or ())
         if action_noise is not None:
             scaled = np.clip(scaled + action_noise(), -1, 1)
@@ -238,11 +250,15 @@ class FastSAC(SAC):
         dones: np.ndarray,
         infos: list[dict[str, Any]],
     ) -> None:
+        self._episode_steps = np.where(dones, 0, self._episode_steps + 1)
+        rate, infos = self.hold_rate * (self.num_timesteps >= self.holds_start), list(infos)
+        for env, (value, done) in enumerate(zip(reward.tolist(), dones.tolist(), strict=True)):
+            self.policy.head.observe(value, done and not infos[env].get(_TRUNCATED, False))
+            is_early = self._episode_steps[env] < self.correlated_steps
+            if self._holds.advance(env, done, rate * is_early, self._generators.explorer):
+                infos[env] = {**infos[env], _TRUNCATED: True}  # no return runs on into a hold
         super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
         self._batches.note_step()
-        self._episode_steps = np.where(dones, 0, self._episode_steps + 1)
-        for value, done, info in zip(reward.tolist(), dones, infos, strict=True):
-            self.policy.head.observe(value, done and not info.get("TimeLimit.truncated", False))
 
     def _setup_model(self) -> None:
         check_settings(self)
@@ -271,6 +287,7 @@ class FastSAC(SAC):
         self.temperature_optimizer = FusedAdamW([self.log_ent_coef])
         self.exploration_noise = torch.randn(self.n_envs, action_size)
         self._episode_steps = np.zeros(self.n_envs, int)
+        self._holds = Holds(self.n_envs, action_size)
         self._batches = Batches(self.policy, self.gamma, self.takes_frames)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
@@ -283,7 +300,7 @@ class FastSAC(SAC):
         return total, callback
 
     def _excluded_save_params(self) -> list[str]:
-        rebuilt = ["_learner", "_batches", "_generators", "_is_learning"]
+        rebuilt = ["_learner", "_batches", "_holds", "_generators", "_is_learning"]
         return [*super()._excluded_save_params(), *rebuilt, "demonstrations"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:

@@ -44,7 +44,9 @@ def check_settings(model: "FastSAC") -> None:
         raise InputError(f"critic_reduction={model.critic_reduction} is unknown. {hint}")
     for name in ("n_critics", "n_atoms", "policy_delay", "update_burst"):
         require_count(name, getattr(model, name))
-    require_count("correlated_steps", model.correlated_steps, least=0)
+    for name in ("correlated_steps", "holds_start"):
+        require_count(name, getattr(model, name), least=0)
+    require_number("hold_rate", model.hold_rate, 0.0, 1.0)
     for width in model.net_arch or [0]:
         require_count("Each width in net_arch", width)
     require_number("weight_decay", model.weight_decay, least=0.0)

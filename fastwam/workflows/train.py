@@ -159,7 +159,12 @@ def _learn(training: Training, board: Board, request: Request) -> None:
         if isinstance(error, OSError):
             raise FastwamError(f"The run in {run.path} failed: {error}") from error
         raise
-    record("finished", training.model.num_timesteps, solved=training.evaluator.solved)
+    record(
+        "finished",
+        training.model.num_timesteps,
+        solved=training.evaluator.solved,
+        eval_seconds=round(training.evaluator.seconds, 3),
+    )
 
 
 def _film(training: Training, checkpoint: Checkpoint, board: Board) -> list[Path]:

@@ -193,6 +193,20 @@ def test_the_noise_is_correlated_only_at_the_start_of_each_episode():
     assert correlation(7, 19) == pytest.approx(0.0, abs=0.05)
 
 
+def test_holds_come_in_every_second_episode_and_no_return_runs_on_into_one():
+    settings = {"hold_rate": 0.3, "holds_start": 200, "correlated_steps": 6, "learning_starts": 0}
+    model = FastSAC("MlpPolicy", Point(), **SMALL | settings, gradient_steps=0).learn(2000)
+    buffer = model.replay_buffer
+    cuts = (buffer.timeouts * (1 - buffer.dones))[:2000].reshape(100, 20)  # episode, step
+    assert cuts[11::2, :5].sum() == cuts.sum() > 30
+
+    actions = buffer.actions[:2000].ravel()
+    repeated = np.flatnonzero(actions[1:] == actions[:-1])
+    starts = repeated[~np.isin(repeated - 1, repeated)]
+    assert 0.3 < len(starts) / cuts.sum() < 0.7  # the one value is held half of the time
+    assert cuts.ravel()[starts - 1].all()
+
+
 def test_a_share_of_each_batch_comes_from_the_demonstrations(tmp_path):
     episodes = load_episodes(write_demonstrations(tmp_path / "demos.hdf5", episodes=2))
     model = FastSAC("MlpPolicy", Point(shift=100), n_steps=2, gamma=0.5, n_atoms=1)

@@ -14,7 +14,8 @@ RUNS = {
     "sac": [
         *TINY_SAC,
         *("normalizer=zscore", "normalizer.probe_steps=50"),
-        *("algo.buffer_size=100", "algo.correlated_steps=5"),
+        *("algo.buffer_size=100", "algo.correlated_steps=15"),
+        *("algo.hold_rate=0.5", "algo.holds_start=50"),
         "env.wrappers=[frame_stack]",
     ],
     "pixel_sac": [
