@@ -51,9 +51,10 @@ def watch(run: Path, *arguments: str) -> Row:
 def fill_buffer(last: Path, size: int) -> None:
     checkpoint = Checkpoint.open(last)
     files = {name: checkpoint.read(name) for name in checkpoint.manifest["files"]}
-    buffer = files["resume.pt"]["agent"]["buffer"]
-    rows = {name: np.resize(x, (size, *x.shape[1:])) for name, x in buffer["rows"].items()}
-    buffer.update(rows=rows, full=True)
+    _, buffer = files["resume.pt"]["agent"]["buffer"]
+    rows = {name: x for name, (kind, x) in buffer.items() if kind == "rows"}
+    buffer |= {name: ("rows", np.resize(x, (size, *x.shape[1:]))) for name, x in rows.items()}
+    buffer["full"] = ("value", True)
     save_checkpoint(last, files, checkpoint.manifest)
 
 

@@ -21,9 +21,9 @@ from unittest.mock import patch
 from filelock import FileLock
 
 from fastwam.runs.files import read_json, read_yaml, write_text
+from fastwam.runs.installation import CONF
 from fastwam.runs.machine import CORES_VARIABLE, usable_cores
 from fastwam.runs.provenance import hardware
-from fastwam.workflows.config import CONF
 
 RESULTS = Path(__file__).parent / "results"
 RUNS = Path("outputs/benchmarks")

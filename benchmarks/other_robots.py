@@ -11,7 +11,7 @@ Rows are saved as they come, and not run again. Words, such as a task, pick some
 
 import sys
 
-from jobs import RESULTS, Row, curve, digest, measure_missing, result, score, train
+from jobs import BASELINE, RESULTS, Row, curve, digest, measure_missing, result, score, train
 from learning_plot import OURS, STOCK
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
@@ -46,9 +46,11 @@ def lift(seed: int) -> Row:
 def plot() -> None:
     figure = Figure(figsize=(10, 3), layout="constrained")
     panels = dict(zip(("Lift", *WALKERS), figure.subplots(1, 3), strict=True))
-    for name in ("lift", "locomotion"):
+    for name in ("lift", "locomotion", f"locomotion_{BASELINE}"):
         for row in read_json(RESULTS / f"{name}.json")["results"]:
             is_stock = row.get("algo") == "sb3_sac"
+            if is_stock != name.endswith(BASELINE):  # stock SB3 has not changed since then
+                continue
             panels[row.get("task", "Lift")].plot(
                 [seconds / 60 for seconds in row["seconds"]],
                 row["curve"],

@@ -21,7 +21,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from fastwam.agents import PixelSAC
 from fastwam.envs import ActionRepeat, ArmState, CameraObservation, FrameStack, MetaWorldEnv
 from fastwam.runs.files import read_yaml
-from fastwam.workflows.config import CONF
+from fastwam.runs.installation import CONF
 
 TASK, ROUNDS, STEPS, STORED_STEPS = "window-close-v3", 3, 10, 2500
 

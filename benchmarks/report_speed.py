@@ -16,8 +16,8 @@ from omegaconf import OmegaConf
 
 from fastwam.runs.files import to_yaml, write_json
 from fastwam.runs.folder import RunFolder
+from fastwam.runs.installation import CONF
 from fastwam.runs.provenance import hardware
-from fastwam.workflows.config import CONF
 
 SHAPES = [(5, 10, 10), (2, 50, 5), (500, 1, 1)]  # groups, tasks, seeds
 EVALUATIONS = 50

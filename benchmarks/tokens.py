@@ -24,8 +24,8 @@ from fastwam.errors import InputError
 from fastwam.runs.files import write_json
 from fastwam.runs.provenance import provenance
 from fastwam.tokenizer import WaveletActionProcessor
-from fastwam.workflows.build_data import hold_out
-from fastwam.workflows.build_tokenizer import spaced_chunks
+from fastwam.training.data import hold_out
+from fastwam.training.tokenizer import spaced_chunks
 
 RESULT = Path(__file__).parent / "results" / "tokens.json"
 SETTINGS: dict[str, dict[str, Any]] = {

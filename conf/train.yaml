@@ -35,6 +35,7 @@ eval:
 
 checkpoint:
   every: 10_000  # agent steps between saves of last/; 0 saves only when the run ends
+  seconds: 60  # the most between those saves, however slow the steps; 0 goes by steps alone
 
 hydra:
   job:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
@@ -13,16 +14,17 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from fastwam import __version__
+from fastwam.config import files
+from fastwam.config.overrides import is_sweep, prepare_overrides
+from fastwam.config.request import explain
+from fastwam.config.sweep import stopping_jobs_on_signal
 from fastwam.errors import FastwamError, suggest
-from fastwam.workflows import config_files
-from fastwam.workflows.config import CONF, explain
-from fastwam.workflows.overrides import is_sweep, prepare_overrides
-from fastwam.workflows.sweep import stop_jobs_on_signal
+from fastwam.runs.installation import CONF
+from fastwam.version import __version__
 
 
 class Command(NamedTuple):
-    workflow: str  # a module of fastwam.workflows with a `main(cfg)`; the config is <command>.yaml
+    module: str  # of fastwam.commands, with a `main(cfg)`; the config is <command>.yaml
     summary: str
 
 
@@ -57,25 +59,24 @@ def main() -> None:
 
 
 def run(name: str) -> None:
-    """Compose the command's config from `sys.argv`, and run its workflow."""
+    """Compose the command's config from `sys.argv`, and run it."""
 
     def task(cfg: DictConfig) -> Any:
-        workflow = import_module(f"fastwam.workflows.{COMMANDS[name].workflow}")
+        command = import_module(f"fastwam.commands.{COMMANDS[name].module}")
         try:
-            return workflow.main(cfg)
+            return command.main(cfg)
         except FastwamError as error:
             if HydraConfig.get().mode == RunMode.MULTIRUN:
                 raise  # the other jobs go on
             _fail(str(error))
 
     sys.path.append(str(Path.cwd()))  # the user's own envs and wrappers, as for `python train.py`
-    config_files.register()
+    files.register()
     sys.argv[1:] = prepare_overrides(name, sys.argv[1:])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves reporting to the handlers below
-    if is_sweep(sys.argv):
-        stop_jobs_on_signal()
     try:
-        hydra.main(str(CONF), name, version_base="1.3")(task)()
+        with stopping_jobs_on_signal() if is_sweep(sys.argv) else nullcontext():
+            hydra.main(str(CONF), name, version_base="1.3")(task)()
     except FastwamError as error:
         _fail(str(error))
     except (CompactHydraException, HydraException, OmegaConfBaseException) as error:

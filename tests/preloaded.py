@@ -7,11 +7,11 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 from fastwam.cli import COMMANDS
+from fastwam.runs.installation import CONF
 from fastwam.runs.provenance import installed_packages
-from fastwam.workflows.config import CONF
 
 for command in COMMANDS.values():
-    import_module(f"fastwam.workflows.{command.workflow}")
+    import_module(f"fastwam.commands.{command.module}")
 for name in ("cv2", "git", "h5py", "metaworld", "pyarrow.parquet", "torch._dynamo"):
     import_module(name)
 installed_packages()

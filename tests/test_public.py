@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fastwam.cli import COMMANDS
 from fastwam.runs.files import read_yaml
-from fastwam.workflows.config import CONF
+from fastwam.runs.installation import CONF
 
 PINNED = Path(__file__).parent / "fixtures/public.txt"
 

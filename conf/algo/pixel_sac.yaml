@@ -22,7 +22,6 @@ algo:
   train_freq: 2  # agent steps per update
   update_burst: 1
   policy_delay: 1
-  gamma: 0.95
   critic_reduction: min
   actor_average_rate: 0.01
   hold_rate: 0.0

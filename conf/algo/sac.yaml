@@ -6,7 +6,7 @@ learning_starts: 1_000
 batch_size: 128
 gradient_steps: 1  # updates per agent step, whatever n_envs is
 tau: 0.05
-gamma: 0.975
+gamma: 0.95
 n_steps: 5  # rewards summed before bootstrapping
 ent_coef: auto_0.005  # learned, from this value
 target_entropy: auto_0.5  # half of SB3's auto, which is -1 per action value

@@ -19,6 +19,8 @@ wrapper:
   arm_state:
     dims: 4  # the hand's position and the gripper's opening
 
+steps: 250_000  # a solved task stops sooner, and one that needs a grasp may take most of these
+
 eval:
   every: 5_000  # the checks between evaluations stop a solved task
 

@@ -35,6 +35,9 @@ class KeyedReplayBuffer(NStepReplayBuffer):
         self.parts = {key: self._allocate(space) for key, space in self.spaces.items()}
         self._recent: Encoded = {}  # the last step's frames
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_recent": {}}
+
     def add(self, obs: Parts, next_obs: Parts, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
         known, self._recent = self._recent, {}
         for key, rows in self.parts.items():

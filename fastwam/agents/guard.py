@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
@@ -54,19 +53,6 @@ class VecFiniteGuard(VecEnvWrapper):
                 self._check(f"{quantity}'s {key}", part)
         elif not np.isfinite(value).all():
             raise NonFiniteError(quantity, self.steps)
-
-
-class LossGuard(BaseCallback):
-    """Checks the losses that the last update logged."""
-
-    def _on_rollout_start(self) -> None:
-        check_losses(self.model)
-
-    def _on_training_end(self) -> None:
-        check_losses(self.model)
-
-    def _on_step(self) -> bool:
-        return True
 
 
 def check_losses(model: BaseAlgorithm) -> None:

@@ -9,12 +9,12 @@ from stable_baselines3.common.type_aliases import GymEnv
 from torch import Tensor
 
 from fastwam.agents.learners import Learner
-from fastwam.agents.networks import FusedAdamW
-from fastwam.agents.pixel_policy import PixelSACPolicy
 from fastwam.agents.sac import FastSAC
 from fastwam.agents.update import Batch, Update
 from fastwam.errors import require_count, require_number
 from fastwam.nn import AddGaussianNoise, consistency_loss, momentum_update, random_shift
+from fastwam.nn.adamw import FusedAdamW
+from fastwam.policies.pixel_sac import PixelSACPolicy
 
 
 class PixelSAC(FastSAC):

@@ -21,13 +21,13 @@ from torch import Tensor
 from fastwam.agents.buffers import set_up_with_buffer
 from fastwam.agents.holds import Holds
 from fastwam.agents.learners import GraphLearner, Learner
-from fastwam.agents.networks import FusedAdamW
-from fastwam.agents.policy import FastSACPolicy
 from fastwam.agents.precision import resolve_precision
 from fastwam.agents.sac_settings import check_settings, checked_policy_kwargs, split_auto
 from fastwam.agents.sampling import Batches
 from fastwam.agents.update import Batch, Update
 from fastwam.errors import require_number
+from fastwam.nn.adamw import FusedAdamW
+from fastwam.policies.sac import FastSACPolicy
 
 _TRUNCATED = "TimeLimit.truncated"
 
@@ -85,7 +85,7 @@ class FastSAC(SAC):
         learning_starts: int = 1000,
         batch_size: int = 128,
         tau: float = 0.05,
-        gamma: float = 0.975,
+        gamma: float = 0.95,
         n_steps: int = 5,
         ent_coef: str | float = "auto_0.005",
         target_entropy: str | float = "auto_0.5",

@@ -14,8 +14,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
-from fastwam.agents.policy import FastSACPolicy
 from fastwam.agents.update import Batch
+from fastwam.policies.sac import FastSACPolicy
 
 _Scaling = tuple[np.ndarray, np.ndarray, float]  # mean, factor and limit
 

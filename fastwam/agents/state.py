@@ -1,115 +1,129 @@
-"""Everything that an SB3 agent needs in order to go on exactly, between two rollouts."""
+"""Captures an object's attributes as plain data, and restores them to one that is built alike.
 
+SB3 would pickle them, and loading a pickle runs code. This walks into whatever an algorithm holds,
+so one of the user's own resumes without knowing of it.
+"""
+
+import logging
+import random
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from copy import deepcopy
+from enum import Enum
+from functools import partial
+from inspect import isroutine
+from pathlib import PurePath
+from types import ModuleType
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.base_class import BaseAlgorithm
+import torch
 from stable_baselines3.common.buffers import BaseBuffer
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.save_util import recursive_getattr
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.vec_env import VecEnv
 
-from fastwam.agents.noise import noise_processes
-from fastwam.runs.seeds import generator_states, set_generator_states
+log = logging.getLogger(__name__)
 
-# Each algorithm has some of these.
-_ATTRIBUTES = (
-    "num_timesteps",
-    "_n_updates",
-    "_updates_due",
-    "_episode_num",
-    "_episode_steps",
-    "_current_progress_remaining",
-    "_last_obs",
-    "_last_original_obs",
-    "_last_episode_starts",
-    "_n_calls",
-    "exploration_rate",
-)
-_EPISODE_WINDOWS = ("ep_info_buffer", "ep_success_buffer")
+# These have no state, or state that is not the agent's.
+_KEPT = (type, Enum, ModuleType, PurePath, partial, range, torch.device, torch.dtype, np.dtype)
+_FOREIGN = (gym.Env, VecEnv, Logger, logging.Logger)
+_SEQUENCES = {kind.__name__: kind for kind in (deque, list, set, tuple)}
+_GENERATORS: dict[type, tuple[Any, Any]] = {
+    gym.Space: (lambda x: x.np_random.bit_generator.state, None),
+    np.random.Generator: (lambda x: x.bit_generator.state, None),
+    np.random.RandomState: (lambda x: x.get_state(legacy=False), "set_state"),
+    random.Random: (lambda x: x.getstate(), "setstate"),
+    torch.Generator: (lambda x: x.get_state(), "set_state"),
+}
+
+State = tuple[str, Any]  # a kind, and its content
 
 
-def capture_agent(model: BaseAlgorithm) -> dict[str, Any]:
-    """Return the agent's state, apart from the policy's weights.
-
-    The optimisers and the replay buffer are shared, not copied. The state stays good until the next
-    update all the same: a rollout only adds rows, and repeating it adds the same rows again.
-    """
-    _, tensor_names = model._get_torch_save_params()
-    buffer = _stored_steps(model)
-    return {
-        "attributes": {name: getattr(model, name) for name in _ATTRIBUTES if hasattr(model, name)},
-        "windows": {name: list(getattr(model, name) or ()) for name in _EPISODE_WINDOWS},
-        "optimizers": {k: v for k, v in model.get_parameters().items() if k != "policy"},
-        "tensors": {name: recursive_getattr(model, name).detach().clone() for name in tensor_names},
-        "own": model.state_dict() if hasattr(model, "state_dict") else None,
-        "buffer": None if buffer is None else _capture_buffer(buffer),
-        "noise": [getattr(process, "noise_prev", None) for process in _noises(model)],
-        "generators": generator_states(),
-        "action_generator": model.action_space.np_random.bit_generator.state,
-    }
+def capture_attributes(owner: object, skip: Collection[str] = (), path: Any = ()) -> State:
+    """Arrays and tensors are copied, but not a replay buffer's rows, which only ever grow."""
+    path = (*path, owner)
+    if isinstance(owner, BaseBuffer):
+        stored: Any = owner.__getstate__()
+        return "attributes", {k: _capture_rows(v, owner, path) for k, v in stored.items()}
+    return "attributes", {k: capture(v, path) for k, v in vars(owner).items() if k not in skip}
 
 
-def restore_agent(model: BaseAlgorithm, state: Mapping[str, Any]) -> None:
-    """Restore all that `learn` does not reset. `restore_randomness` does the rest."""
-    for name, value in state["attributes"].items():
-        setattr(model, name, value)
-    for name, entries in state["windows"].items():
-        setattr(model, name, deque(entries, maxlen=model._stats_window_size))
-    model.set_parameters(state["optimizers"], exact_match=False)
-    for name, tensor in state["tensors"].items():
-        recursive_getattr(model, name).data.copy_(tensor)
-    if state.get("own") is not None:
-        model.load_state_dict(state["own"])  # type: ignore[attr-defined]
-    if state["buffer"] is not None:
-        _restore_buffer(_stored_steps(model), state["buffer"])
+def capture(value: Any, path: Any = ()) -> State:
+    """`path` holds the objects that lead to `value`, so that a circle ends."""
+    if isinstance(value, _KEPT + _FOREIGN) or isroutine(value) or any(value is x for x in path):
+        return "kept", None
+    if isinstance(value, np.generic):
+        return "scalar", np.array(value)
+    if value is None or type(value) in (bool, int, float, str):
+        return "value", value
+    if isinstance(value, torch.Tensor):
+        return "tensor", value.detach().clone()
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return "value", value.copy()
+    if hasattr(value, "state_dict"):
+        return "state_dict", deepcopy(value.state_dict())
+    for kind, (get_state, _) in _GENERATORS.items():
+        if isinstance(value, kind):
+            return "generator", get_state(value)
+    if isinstance(value, dict):
+        return "dict", [(capture(k), capture(item, (*path, value))) for k, item in value.items()]
+    for name, kind in _SEQUENCES.items():
+        if isinstance(value, kind):
+            items = [capture(item, (*path, value)) for item in value]
+            return name, (items, getattr(value, "maxlen", None))
+    if hasattr(value, "__dict__"):
+        return capture_attributes(value, path=path)
+    return "lost", type(value).__name__
 
 
-def restore_randomness(model: BaseAlgorithm, state: Mapping[str, Any]) -> None:
-    """Restore the noise and the generators, once `learn` has set itself up."""
-    for process, previous in zip(_noises(model), state["noise"], strict=True):
-        process.noise_prev = previous
-    set_generator_states(state["generators"])
-    model.action_space.np_random.bit_generator.state = state["action_generator"]
+def restore(current: Any, state: State, name: str) -> Any:
+    """Return what `state` was captured from. That is `current`, where it can change in place."""
+    kind, content = state
+    if kind in ("value", "scalar"):
+        return content[()] if kind == "scalar" else content
+    if kind == "tensor":
+        if not isinstance(current, torch.Tensor) or current.shape != content.shape:
+            return content
+        current.data.copy_(content)  # an optimiser may hold this very tensor
+    elif kind == "rows":
+        current[: len(content)] = content
+    elif kind == "dict":
+        old = current if isinstance(current, dict) else {}
+        items = [(restore(None, key, name), item) for key, item in content]
+        new = {key: restore(old.get(key), item, f"{name}.{key}") for key, item in items}
+        old.clear()
+        old.update(new)
+        return old
+    elif kind in _SEQUENCES:
+        olds = iter(current if isinstance(current, list | tuple) else ())
+        values = [restore(next(olds, None), item, name) for item in content[0]]
+        if kind == "deque":
+            return deque(values, content[1])
+        return getattr(current, "_make", _SEQUENCES[kind])(values)
+    elif kind == "lost" or (current is None and kind != "kept"):
+        log.warning("%s cannot be restored, so the run may differ from an unbroken one.", name)
+    elif kind == "state_dict":
+        current.load_state_dict(content)
+    elif kind == "generator":
+        _restore_generator(current, content)
+    elif kind == "attributes":
+        for key, item in content.items():
+            vars(current)[key] = restore(vars(current).get(key), item, f"{name}.{key}")
+    return current
 
 
-def buffer_arrays(buffer: BaseBuffer) -> dict[str, np.ndarray]:
-    """Return a buffer's storage by name. Dict observations have an array per key."""
-    arrays: dict[str, np.ndarray] = {}
-    for name, value in vars(buffer).items():
-        parts = value.items() if isinstance(value, dict) else [("", value)]
-        arrays |= {f"{name}/{key}": part for key, part in parts if isinstance(part, np.ndarray)}
-    return arrays
-
-
-def _stored_steps(model: BaseAlgorithm) -> Any:
-    buffer = getattr(model, "replay_buffer", None)
-    return getattr(buffer, "storage", buffer)  # a relabelling buffer stands in front of it
-
-
-def _capture_buffer(buffer: BaseBuffer) -> dict[str, Any]:
-    rows = {name: array[: buffer.size()] for name, array in buffer_arrays(buffer).items()}
-    return {"pos": buffer.pos, "full": buffer.full, "rows": rows}
-
-
-def _restore_buffer(buffer: BaseBuffer, state: Mapping[str, Any]) -> None:
-    buffer.pos, buffer.full = state["pos"], state["full"]
-    for name, array in buffer_arrays(buffer).items():
-        array[: buffer.size()] = state["rows"][name]
-
-
-def _noises(model: BaseAlgorithm) -> list[Any]:
-    return noise_processes(model.action_noise)
-
-
-def complete_step(model: BaseAlgorithm, step: Mapping[str, Any]) -> None:
-    """Take in the step that SB3 drops when a callback stops it, so that the run can be extended.
-
-    `step` is the callback's `locals`.
-    """
-    if isinstance(model, OffPolicyAlgorithm):
-        names = ("replay_buffer", "buffer_actions", "new_obs", "rewards", "dones", "infos")
-        model._store_transition(*(step[name] for name in names))
+def _restore_generator(generator: Any, state: Mapping[str, Any]) -> None:
+    setter = next(name for kind, (_, name) in _GENERATORS.items() if isinstance(generator, kind))
+    if setter is None:
+        getattr(generator, "np_random", generator).bit_generator.state = state
     else:
-        model._last_obs, model._last_episode_starts = step["new_obs"], step["dones"]
+        getattr(generator, setter)(state)
+
+
+def _capture_rows(value: Any, buffer: BaseBuffer, path: Any) -> State:
+    if isinstance(value, dict):
+        return "dict", [(capture(k), _capture_rows(v, buffer, path)) for k, v in value.items()]
+    if isinstance(value, np.ndarray) and value.shape[:2] == (buffer.buffer_size, buffer.n_envs):
+        return "rows", value[: buffer.size()]
+    return capture(value, path)

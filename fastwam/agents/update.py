@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from fastwam.agents.networks import FusedAdamW
-from fastwam.agents.policy import FastSACPolicy
+from fastwam.nn.adamw import FusedAdamW
+from fastwam.policies.sac import FastSACPolicy
 
 
 class Batch(NamedTuple):

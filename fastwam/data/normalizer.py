@@ -22,7 +22,34 @@ _Z_SCORE = "z-score"
 Batch = Mapping[str, Any]
 
 
-class SingleFieldLinearNormalizer:
+class LinearMap:
+    """`clamp(x * scale + offset, -limit, limit)`. Every policy normalises through these."""
+
+    def __init__(self, scale: Tensor, offset: Tensor, limit: float = CLAMP) -> None:
+        self.scale, self.offset, self.limit = scale, offset, limit
+
+    def forward(self, x: Tensor) -> Tensor:
+        x, scale, offset = self._aligned(x)
+        return (x * scale + offset).clamp(-self.limit, self.limit)
+
+    __call__ = forward
+
+    def backward(self, x: Tensor) -> Tensor:
+        """Invert `forward`, apart from its clamp."""
+        x, scale, offset = self._aligned(x)
+        return (x - offset) / scale
+
+    def _aligned(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        x = torch.as_tensor(x)
+        shape = self.scale.shape
+        if x.shape[x.ndim - len(shape) :] != shape:
+            raise InputError(
+                f"The input has shape {tuple(x.shape)}, but the statistics have {tuple(shape)}."
+            )
+        return x, self.scale.to(x.device), self.offset.to(x.device)
+
+
+class SingleFieldLinearNormalizer(LinearMap):
     """`clamp(x * scale + offset, -5, 5)` for each dimension of one array.
 
     A dimension whose range or deviation is under 1e-4 is only shifted, to 0.
@@ -62,33 +89,13 @@ class SingleFieldLinearNormalizer:
             spread = floored = torch.tensor(math.inf)
 
         scale = torch.where(floored < _CONSTANT_BELOW, 1.0, 1 / radius)
-        self.scale, self.offset = scale.float(), (-centre * scale).float()
+        super().__init__(scale.float(), (-centre * scale).float())
         self.constant = _dimensions(spread < _CONSTANT_BELOW)
         small = (spread >= _CONSTANT_BELOW) & (spread < _NEARLY_CONSTANT_BELOW)
         self.nearly_constant = _dimensions(small)
 
-    def forward(self, x: Tensor) -> Tensor:
-        x, scale, offset = self._aligned(x)
-        return (x * scale + offset).clamp(-CLAMP, CLAMP)
-
-    __call__ = forward
-
-    def backward(self, x: Tensor) -> Tensor:
-        """Invert `forward`, apart from its clamp."""
-        x, scale, offset = self._aligned(x)
-        return (x - offset) / scale
-
     def get_stats(self) -> Mapping[str, Any]:
         return self.stats
-
-    def _aligned(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x = torch.as_tensor(x)
-        shape = self.scale.shape
-        if x.shape[x.ndim - len(shape) :] != shape:
-            raise InputError(
-                f"The input has shape {tuple(x.shape)}, but the statistics have {tuple(shape)}."
-            )
-        return x, self.scale.to(x.device), self.offset.to(x.device)
 
     def _entries(self, *names: str) -> list[Tensor]:
         for name in names:

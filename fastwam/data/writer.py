@@ -1,18 +1,18 @@
 """Writes episodes as HDF5 in robomimic's layout."""
 
+import io
 import json
-import uuid
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
 from fastwam.data.episodes import EnvSettings, Episode
 from fastwam.data.readers.hdf5 import ENV_ATTRIBUTE, FORMAT_VERSION, VERSION_ATTRIBUTE
-from fastwam.errors import InputError
-from fastwam.runs.files import require_free_file, sync
+from fastwam.runs.files import replacing, require_free_file
+from fastwam.runs.signals import stopping_afterwards
 
 _GYM_TYPE = 2  # in robomimic's EnvType
 
@@ -30,14 +30,10 @@ def write_recordings(
 ) -> None:
     """Stream `recordings` to `path`, which appears only once they are all written."""
     require_free_file(path, overwrite)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        file = h5py.File(partial, "x")
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error}") from error
-    try:
-        with file:
+    with replacing(path.parent) as stage, _PatientFile(stage / path.name, "x+") as disk:
+        with stopping_afterwards():  # HDF5 does not survive an exception while it writes
+            file = h5py.File(disk, "w")
+        try:
             data = file.create_group("data")
             data.attrs[VERSION_ATTRIBUTE] = FORMAT_VERSION
             data.attrs[ENV_ATTRIBUTE] = json.dumps(env)
@@ -45,14 +41,37 @@ def write_recordings(
             data.attrs["env_args"] = json.dumps(arguments)
             total = 0
             for index, recording in enumerate(recordings):
-                _write(data.create_group(f"demo_{index}"), recording)
-                total += recording.episode.length
-            data.attrs["total"] = total
-        sync(partial)
+                with stopping_afterwards():
+                    _write(data.create_group(f"demo_{index}"), recording)
+                    data.attrs["total"] = total = total + recording.episode.length
+                disk.raise_any_error()
+        finally:
+            with stopping_afterwards():
+                file.close()
+        disk.raise_any_error()
         require_free_file(path, overwrite)  # another job may have finished meanwhile
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+
+
+class _PatientFile(io.FileIO):
+    """Holds a failed write's error back from HDF5, which would crash on closing the file."""
+
+    _error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self._error = error
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        return 0 if self._error else super().truncate(size)
+
+    def raise_any_error(self) -> None:
+        if self._error is not None:
+            raise self._error
 
 
 def _write(demo: h5py.Group, recording: Recording) -> None:

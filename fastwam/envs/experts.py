@@ -11,7 +11,7 @@ _OBSERVATION_SIZE = 39
 
 
 class MetaWorldExpert:
-    """Acts on one observation. Its actions are not clipped."""
+    """Acts on a batch of observations."""
 
     def __init__(self, task: str) -> None:
         from metaworld.policies import ENV_POLICY_MAP
@@ -28,7 +28,8 @@ class MetaWorldExpert:
     ) -> tuple[np.ndarray, Any]:
         flat = observation[FLAT_KEY] if isinstance(observation, dict) else observation
         # The newest observation of a stack, and a copy, because the scripts write into it.
-        newest = np.array(flat[-_OBSERVATION_SIZE:], dtype=np.float64)
+        newest = np.array(flat[:, -_OBSERVATION_SIZE:], dtype=np.float64)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=r"Constant\(s\) may be too high")
-            return self._script.get_action(newest), state
+            actions = np.array([self._script.get_action(obs) for obs in newest])
+        return actions.clip(-1, 1).astype(np.float32), state

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from fastwam.data.normalizer import CLAMP, SingleFieldLinearNormalizer
+from fastwam.data.normalizer import CLAMP, LinearMap, SingleFieldLinearNormalizer
 
 FLAT_KEY = "state"  # names an observation that is not a dict
 
@@ -109,7 +110,7 @@ def restore_normalizer(normalized: VecNormalize, state: Mapping[str, Any]) -> No
 
 @dataclass(frozen=True)
 class ObservationNormalizer:
-    """`clip((x - mean) / std)` for each key, with a `VecNormalize`'s moments at one moment."""
+    """A `VecNormalize`'s mean and deviation for each key, as they are when this is made."""
 
     fields: dict[str, tuple[np.ndarray, np.ndarray]]
     clip: float = CLAMP
@@ -135,13 +136,9 @@ class ObservationNormalizer:
         fields = {k: {"mean": m.tolist(), "std": s.tolist()} for k, (m, s) in self.fields.items()}
         return {"clip": self.clip, "fields": fields}
 
-    def __call__(self, obs: Any) -> Any:
-        if isinstance(obs, Mapping):
-            return {key: self._normalize(key, part) for key, part in obs.items()}
-        return self._normalize(FLAT_KEY, obs)
-
-    def _normalize(self, key: str, x: Any) -> Any:
-        if key not in self.fields:
-            return x
-        mean, std = self.fields[key]
-        return ((x - mean) / std).clip(-self.clip, self.clip).astype(np.float32)
+    def maps(self) -> dict[str, LinearMap]:
+        """These compute in float64, as `VecNormalize` does."""
+        return {
+            key: LinearMap(torch.tensor(1 / std), torch.tensor(-mean * (1 / std)), self.clip)
+            for key, (mean, std) in self.fields.items()
+        }

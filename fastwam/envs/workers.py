@@ -1,5 +1,6 @@
-"""Envs in subprocesses, whose death is an error and never a hang."""
+"""Envs in subprocesses, whose death is an error and whose hang is reported."""
 
+import logging
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,19 +13,23 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 
 from fastwam.envs.types import Env
 from fastwam.errors import FastwamError
+from fastwam.runs.signals import STOP_SIGNALS, Interrupted, StopRequest
 
-_CLOSE_SECONDS = 5.0
+log = logging.getLogger(__name__)
+
+_CLOSE_SECONDS = 5
+_WARN_SECONDS = 60
 
 
 class WorkerVecEnv(SubprocVecEnv):
-    """A `SubprocVecEnv` whose workers leave SIGINT and SIGTERM to the training process.
+    """A `SubprocVecEnv` whose workers leave the stop signals to the training process.
 
     A terminal and a scheduler both signal the whole process group, and the trainer needs its envs
     in order to save. The workers come from a fork server, so none inherits a GL context.
     """
 
-    def __init__(self, factories: Sequence[Callable[[], Env]]) -> None:
-        self.processes = []
+    def __init__(self, factories: Sequence[Callable[[], Env]], stop: StopRequest) -> None:
+        self.processes, self._stop = [], stop
         with self._naming_dead_workers():
             super().__init__([partial(_start_worker, factory) for factory in factories])
 
@@ -38,7 +43,20 @@ class WorkerVecEnv(SubprocVecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         with self._naming_dead_workers():
+            self._await_replies()
             return super().step_wait()
+
+    def _await_replies(self) -> None:
+        """Name a worker that takes long, and give up on it once the run is asked to stop."""
+        for index, remote in enumerate(self.remotes):
+            seconds = 0
+            while not remote.poll(1):
+                seconds += 1
+                stopping = self._stop.signal is not None and seconds >= _CLOSE_SECONDS
+                if stopping or seconds % _WARN_SECONDS == 0:
+                    log.warning("Env worker %d has not finished its step in %d s.", index, seconds)
+                if stopping:
+                    raise Interrupted(self._stop.signal or 0)
 
     def close(self) -> None:
         # Unlike SB3's, this reads no reply, so it also ends after an interrupted step.
@@ -68,6 +86,6 @@ class WorkerVecEnv(SubprocVecEnv):
 
 
 def _start_worker(factory: Callable[[], Env]) -> Env:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for sign in STOP_SIGNALS:
+        signal.signal(sign, signal.SIG_IGN)
     return factory()

@@ -8,14 +8,13 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.vec_env import DummyVecEnv
 
 from fastwam.envs.rendering import open_camera
 from fastwam.envs.tile import TileVecEnv
 from fastwam.envs.types import Env, Frame, Info, Reset, Step
 from fastwam.envs.video import VideoFile, VideoRecorder
-from fastwam.evaluation.policy import Predictor
-from fastwam.evaluation.rollouts import Player
+from fastwam.evaluation.player import OneEnv, Player
+from fastwam.policies.policy import Predictor
 from fastwam.runs.seeds import own_randomness
 
 
@@ -35,7 +34,7 @@ class Filming:
     def alone(self, policy: Predictor, env: Env) -> list[Path]:
         """Write a file per episode, and close `env`."""
         recorder = VideoRecorder(env, self.folder, self.resolution, self.fps, self.camera)
-        with closing(DummyVecEnv([lambda: recorder])) as envs:
+        with closing(OneEnv(recorder)) as envs:
             player = Player(envs, self.deterministic, self.max_steps)
             list(player.play(policy, self.first_seed, self.episodes))
         return recorder.paths
@@ -74,22 +73,19 @@ class _Piloted(gym.Env[Any, Any]):
     render_mode = "rgb_array"
 
     def __init__(self, env: Env, policy: Predictor, filming: Filming) -> None:
-        self._env, self._policy, self._deterministic = env, policy, filming.deterministic
+        self._player = Player(OneEnv(env), filming.deterministic, filming.max_steps)
+        self._policy = policy
         self._camera = open_camera(env, filming.resolution, filming.camera)
         self.ended = False
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
-        self._obs, _ = self._env.reset(seed=(options or {}).get("episode"))
-        self._state, self.ended = None, False
+        self._steps = self._player.start(self._policy, (options or {})["episode"])
+        self.ended = False
         return 0, {}
 
     def step(self, action: Any) -> Step:
-        if not self.ended:
-            action, self._state = self._policy.predict(
-                self._obs, self._state, deterministic=self._deterministic
-            )
-            self._obs, _, terminated, truncated, _ = self._env.step(action)
-            self.ended = terminated or truncated
+        step = next(self._steps, None)
+        self.ended = step is None or bool(step.dones[0])
         return 0, 0.0, False, False, {}
 
     def render(self) -> Frame:
@@ -97,4 +93,4 @@ class _Piloted(gym.Env[Any, Any]):
 
     def close(self) -> None:
         self._camera.close()
-        self._env.close()
+        self._player.envs.close()

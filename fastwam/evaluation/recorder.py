@@ -1,24 +1,20 @@
 """Plays a policy and keeps all that it saw and did."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from fastwam.data.episodes import Arrays, Episode
 from fastwam.data.writer import Recording
 from fastwam.envs.monitor import Tally
 from fastwam.envs.normalize import FLAT_KEY
 from fastwam.envs.success import SuccessSignal
-from fastwam.envs.types import Env
 from fastwam.errors import FastwamError
-from fastwam.evaluation.policy import Predictor
+from fastwam.evaluation.player import Player
+from fastwam.policies.policy import Predictor
 from fastwam.runs.seeds import own_randomness, training_episode_seed
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -26,17 +22,12 @@ class Recorder:
     """Records episodes on training's seeds, so that evaluation never meets one of them.
 
     Attributes:
-        takes_dict: Whether the policy takes a dict. If not, it gets the part under `state`.
-        max_steps: Ends an episode that no time limit has ended, with a warning.
         played: The episodes so far, kept or not.
         successes: Of those, the ones that succeeded at any step. None without a success signal.
     """
 
-    env: Env
+    player: Player
     policy: Predictor
-    takes_dict: bool
-    deterministic: bool
-    max_steps: int
     played: int = 0
     successes: int | None = None
 
@@ -63,26 +54,13 @@ class Recorder:
                 yield recording
 
     def _play(self, seed: int) -> Recording:
-        obs, _ = self.env.reset(seed=seed)
-        seen, actions, rewards = [_copy_parts(obs)], [], []
-        tally, signal, memory = Tally(), SuccessSignal(), None
-        for step in range(self.max_steps):
-            shown = obs[FLAT_KEY] if isinstance(obs, dict) and not self.takes_dict else obs
-            start = np.array([step == 0])
-            action, memory = self.policy.predict(shown, memory, start, self.deterministic)
-            if isinstance(space := self.env.action_space, spaces.Box):
-                action = np.clip(action, space.low, space.high).astype(space.dtype)
-            actions.append(np.array(action).ravel())
-            obs, reward, terminated, truncated, info = self.env.step(action[()])
-            seen.append(_copy_parts(obs))
-            rewards.append(float(info.get("env_reward", reward)))
-            tally.add(reward, info, signal)
-            if terminated or truncated:
-                break
-        else:
-            log.warning(
-                "An episode was cut off after %d steps. Give the env a time limit.", step + 1
-            )
+        steps, tally = list(self.player.start(self.policy, seed)), Tally()
+        seen = [_copy_parts(obs) for obs in (steps[0].obs, *(step.next_obs for step in steps))]
+        actions = [step.actions[0].ravel() for step in steps]
+        rewards = [float(step.infos[0].get("env_reward", step.rewards[0])) for step in steps]
+        for step in steps:
+            tally.add(step.rewards[0], step.infos[0], SuccessSignal())
+        terminated = steps[-1].dones[0] and not steps[-1].infos[0]["TimeLimit.truncated"]
 
         parts = {key: np.stack([parts[key] for parts in seen]) for key in seen[0]}
         state = {key: rows for key, rows in parts.items() if rows.ndim == 2}
@@ -101,10 +79,10 @@ class Recorder:
 
 
 def _copy_parts(obs: Any) -> Arrays:
-    """Copy an observation's parts: of an image its newest frame, of anything else a vector."""
+    """Copy the one env's observation: of an image its newest frame, of anything else a vector."""
     parts = {}
     for key, value in obs.items() if isinstance(obs, dict) else [(FLAT_KEY, obs)]:
-        array = np.array(value)
+        array = np.array(value[0])
         is_image = array.ndim == 3 and array.dtype == np.uint8 and array.shape[2] % 3 == 0
         parts[key] = array[..., -3:] if is_image else array.ravel()
     return parts

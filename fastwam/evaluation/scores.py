@@ -10,7 +10,7 @@ from scipy.special import ndtri, stdtrit
 
 from fastwam.envs.metrics import REDUCTIONS
 from fastwam.errors import FastwamError
-from fastwam.evaluation.rollouts import Rollout
+from fastwam.evaluation.player import Rollout
 
 SUCCESS_FIELDS = ("success_any", "success_final")
 SCORE_FIELDS = ("return_mean", *SUCCESS_FIELDS)

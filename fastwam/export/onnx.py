@@ -8,17 +8,16 @@ import numpy as np
 import torch
 
 from fastwam.errors import InputError, require_extra
-from fastwam.evaluation.policy import Policy
-from fastwam.export.graphs import AgentGraph, ChunkGraph
-from fastwam.imitation.policy import ChunkPolicy
+from fastwam.export.graph import Graph
+from fastwam.policies.policy import Policy
 
 _OPSET = 17
 
 
-def export_onnx(policy: Policy | ChunkPolicy, out: Path) -> tuple[dict[Path, bytes], str]:
+def export_onnx(policy: Policy, out: Path) -> tuple[dict[Path, bytes], str]:
     """Return the file's content by its path, and a note on how to use it."""
     require_extra("onnx", "onnx")
-    graph = ChunkGraph(policy) if isinstance(policy, ChunkPolicy) else AgentGraph(policy)
+    graph = Graph(policy)
     examples = {
         name: np.zeros((2, *(space.shape or ())), space.dtype)
         for name, space in graph.inputs.items()

@@ -13,11 +13,11 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import Tensor
 
-from fastwam.agents.networks import EnsembleMLP
 from fastwam.agents.sac import FastSAC
 from fastwam.envs.normalize import FLAT_KEY, ObservationNormalizer
 from fastwam.envs.spaces import SpacesOnlyEnv
 from fastwam.errors import InputError
+from fastwam.nn.ensemble import EnsembleMLP
 
 _SHARED_SETTINGS = (
     *("learning_rate", "buffer_size", "learning_starts", "batch_size", "tau", "gamma"),

@@ -8,21 +8,19 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.type_aliases import MaybeCallback, Schedule
-from stable_baselines3.common.utils import update_learning_rate
+from stable_baselines3.common.utils import configure_logger, update_learning_rate
 
-from fastwam.errors import InputError, require_count, require_number
-from fastwam.imitation.codec import Codec, Samples
-from fastwam.imitation.network import ChunkNetwork
-from fastwam.imitation.policy import ChunkPolicy
+from fastwam.errors import InputError, NonFiniteError, require_count, require_number
 from fastwam.nn.batches import batch_indices
+from fastwam.policies.actors import ChunkActor
+from fastwam.policies.chunk_network import ChunkNetwork
+from fastwam.policies.codec import Codec, Samples
+from fastwam.policies.policy import Policy
 from fastwam.tokenizer import WaveletActionProcessor
 
 
 class BehaviourCloning(BaseAlgorithm):
-    """Fits a `ChunkPolicy` to demonstrations. `conf/algo/bc.yaml` explains the settings.
-
-    Being an SB3 algorithm, it shares the callbacks that evaluate, save and resume the others.
-    """
+    """Fits a policy of action chunks to demonstrations. `conf/algo/bc.yaml` has the settings."""
 
     policy: ChunkNetwork  # type: ignore[assignment]
 
@@ -61,7 +59,8 @@ class BehaviourCloning(BaseAlgorithm):
         self.optimizer = torch.optim.AdamW(
             self.policy.parameters(), weight_decay=weight_decay, fused=True
         )
-        self.actor = ChunkPolicy(self.policy, codec, execute, observation_space, action_space)
+        actor = ChunkActor(self.policy, codec)
+        self.actor = Policy(actor.spec(observation_space, action_space, execute), actor)
 
     def set_samples(self, samples: Samples) -> None:
         """Choose what `learn` fits."""
@@ -77,23 +76,28 @@ class BehaviourCloning(BaseAlgorithm):
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> Self:
-        self._last_obs = np.zeros(0)  # there is no env for SB3 to reset
+        """Take so many gradient steps. `callback` sees each as a rollout of one step."""
         self.num_timesteps = 0 if reset_num_timesteps else self.num_timesteps
-        total, callback = self._setup_learn(
-            total_timesteps, callback, False, tb_log_name, progress_bar
-        )
+        total = self._total_timesteps = self.num_timesteps + total_timesteps
+        if not self._custom_logger:
+            self._logger = configure_logger(self.verbose, self.tensorboard_log, tb_log_name)
+        callback = self._init_callback(callback, progress_bar)
         callback.on_training_start(locals(), globals())
         while self.num_timesteps < total:
             callback.on_rollout_start()
-            self.num_timesteps += 1
+            self.step(total, log_interval)
             if not callback.on_step():
                 break
             callback.on_rollout_end()
-            self._update(remaining=1 - (self.num_timesteps - 1) / total)
-            if self.num_timesteps % log_interval == 0:
-                self.logger.dump(self.num_timesteps)
         callback.on_training_end()
         return self
+
+    def step(self, total_timesteps: int, log_interval: int = 100) -> None:
+        """Take the next of `total_timesteps` gradient steps."""
+        self._update(remaining=1 - self.num_timesteps / total_timesteps)
+        self.num_timesteps += 1
+        if self.num_timesteps % log_interval == 0:
+            self.logger.dump(self.num_timesteps)
 
     def _update(self, remaining: float) -> None:
         samples = self._samples
@@ -103,6 +107,8 @@ class BehaviourCloning(BaseAlgorithm):
             state + self.state_noise * torch.randn_like(state), samples.frames[rows]
         )
         loss = self.policy.head.loss(features, *(x[rows].to(self.device) for x in self._targets))
+        if not loss.isfinite():
+            raise NonFiniteError("train/loss", self.num_timesteps + 1)
 
         share = self.final_rate_share + (1 - self.final_rate_share) * remaining
         learning_rate = self.lr_schedule(remaining) * share
@@ -126,6 +132,9 @@ class BehaviourCloning(BaseAlgorithm):
     def _setup_model(self) -> None:
         self._setup_lr_schedule()
         self.set_random_seed(self.seed)
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "actor", "_samples", "_targets"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "optimizer"], []

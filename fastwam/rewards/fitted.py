@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import zipfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -76,7 +77,6 @@ class FittedReward:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / MANIFEST).unlink(missing_ok=True)  # written last, so a cut save is no model
         write_tensors(folder / _WEIGHTS, self.model.state_dict())
         clips = self.clips if self.method.refits else [clip[:1] for clip in self.clips]
         np.savez_compressed(folder / _VIDEOS, *clips)
@@ -94,7 +94,9 @@ class FittedReward:
                 )
             spec = RewardSpec(**content)
             model = spec.build().eval()
-        with reading(folder / _WEIGHTS):
+        with reading(folder / _WEIGHTS), zipfile.ZipFile(folder / _WEIGHTS) as archive:
+            if archive.testzip() is not None:  # PyTorch writes checksums, and never reads them
+                raise InputError(f"{folder / _WEIGHTS} is damaged: it is not as it was saved.")
             model.load_state_dict(read_tensors(folder / _WEIGHTS))
         with reading(folder / _VIDEOS), np.load(folder / _VIDEOS) as videos:
             return cls(spec, model, list(videos.values()))

@@ -9,8 +9,8 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from torch import Tensor, nn
 
-from fastwam.agents.networks import FusedAdamW
 from fastwam.errors import NonFiniteError, require_count, require_number
+from fastwam.nn.adamw import FusedAdamW
 from fastwam.rewards.buffer import RelabellingBuffer
 from fastwam.rewards.fitted import FittedReward
 from fastwam.rewards.methods import Clips, Method, Progress

@@ -11,8 +11,9 @@ from fastwam.errors import FastwamError, InputError
 from fastwam.runs.files import read_json, read_yaml, sync, to_yaml, write_json, write_text
 from fastwam.runs.tensors import read_tensors, write_tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "checkpoint.json"
+RESUME = "resume.pt"  # large, and needed only for resuming, so it is checked only when it is read
 
 
 def save_checkpoint(path: Path, files: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
@@ -34,11 +35,10 @@ def save_checkpoint(path: Path, files: Mapping[str, Any], facts: Mapping[str, An
             partial / MANIFEST, {"format_version": FORMAT_VERSION, **facts, "files": digests}
         )
         sync(partial)
-    except (OSError, RuntimeError) as error:  # PyTorch wraps a failed write in a RuntimeError
+    except OSError as error:
         shutil.rmtree(partial)
-        cause = error.__context__ if isinstance(error.__context__, OSError) else error
         raise FastwamError(
-            f"{path} could not be saved ({cause}). The previous checkpoint is intact."
+            f"{path} could not be saved ({error}). The previous checkpoint is intact."
         ) from error
 
     # No portable call swaps two folders. Between these renames, readers find `previous`.
@@ -87,35 +87,45 @@ class Checkpoint:
                 raise InputError(f"{path} is neither a checkpoint nor a run that has one.")
         return cls(found, _verified_manifest(found))
 
+    @property
+    def version(self) -> int:
+        return int(self.manifest["format_version"])
+
     def __contains__(self, name: str) -> bool:
         return name in self.manifest["files"]
 
     def read(self, name: str) -> Any:
         if name not in self:
             raise InputError(f"The checkpoint {self.path} has no {name}.")
+        if name == RESUME:
+            _verify(self.path, name, self.manifest["files"][name])
         return _READERS[Path(name).suffix](self.path / name)
 
 
 def _verified_manifest(path: Path) -> dict[str, Any]:
-    damaged = f"The checkpoint {path} is damaged"
     try:
         manifest: dict[str, Any] = read_json(path / MANIFEST)
         version = int(manifest["format_version"])
         if version <= FORMAT_VERSION:
             digests = dict(manifest["files"])
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{damaged}: {MANIFEST} is missing or unreadable.") from error
+        raise InputError(f"The checkpoint {path} is damaged: {MANIFEST} is unreadable.") from error
     if version > FORMAT_VERSION:
         raise InputError(
             f"The checkpoint {path} has format {version}, and this fastwam reads up to "
             f"{FORMAT_VERSION}. Upgrade fastwam."
         )
     for name, digest in digests.items():
-        if not (path / name).is_file():
-            raise InputError(f"{damaged}: {name} is missing.")
-        if _digest(path / name) != digest:
-            raise InputError(f"{damaged}: {name} is not as it was saved.")
+        if name != RESUME:
+            _verify(path, name, digest)
     return manifest
+
+
+def _verify(path: Path, name: str, digest: str) -> None:
+    if not (path / name).is_file():
+        raise InputError(f"The checkpoint {path} is damaged: {name} is missing.")
+    if _digest(path / name) != digest:
+        raise InputError(f"The checkpoint {path} is damaged: {name} is not as it was saved.")
 
 
 def _previous(path: Path) -> Path:

@@ -1,14 +1,19 @@
-"""Small files that are whole or absent, never half written."""
+"""Files that are whole or absent, never half written."""
 
 import json
 import os
+import sys
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import yaml
 
 from fastwam.errors import InputError
+from fastwam.runs.signals import stopping_afterwards
 
 
 def require_free_file(path: Path, overwrite: bool) -> None:
@@ -33,9 +38,35 @@ def write_bytes(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder whose files move to `folder` once all of them have been written.
+
+    Moving takes no room on the disk, and a signal waits for it. Other files in `folder` stay.
+    """
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(
+            ".partial", ".", folder if folder.is_dir() else folder.parent
+        ) as own:
+            (stage := Path(own, "files")).mkdir()
+            yield stage
+            for file in (files := list(stage.iterdir())):
+                sync(file)
+            with stopping_afterwards():
+                if not folder.exists():
+                    stage.rename(folder)
+                for file in files if stage.exists() else ():
+                    file.replace(folder / file.name)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written, and is as it was: {error}") from error
+
+
 def sync(path: Path) -> None:
     """Wait until a file, or a folder's list of names, is on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
+    if sys.platform == "win32" and path.is_dir():  # which cannot be opened there
+        return
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
         os.fsync(descriptor)
     finally:

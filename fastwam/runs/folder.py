@@ -92,6 +92,17 @@ class RunFolder:
     def last(self) -> Path:
         return self.path / "checkpoints" / "last"
 
+    @property
+    def saved_marker(self) -> Path:
+        """Exists once `last` has, so that a lost checkpoint is not taken for a fresh start."""
+        return self.path / ".saved"
+
+    def has_saved(self) -> bool:
+        """Say whether `last` has ever been saved. Without the marker, the result may say so."""
+        result = self.read_result()
+        has_ended = result.get("status") in ("finished", "interrupted") and result.get("steps")
+        return self.saved_marker.exists() or bool(has_ended)
+
     def require_unused(self) -> None:
         """Refuse a folder that holds anything but hidden files."""
         if self.path.is_dir() and any(self.path.glob("[!.]*")):

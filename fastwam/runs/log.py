@@ -1,10 +1,33 @@
 """A command's log, on the console and in its folder."""
 
 import logging
+import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from logging.handlers import MemoryHandler
 from pathlib import Path
 from types import TracebackType
+from typing import Any, TextIO
+
+
+class _Console:
+    """Stands for stdout, and discards what is written once its pipe or its terminal has gone."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._stream, name)
+        return partial(self._attempt, found) if name in ("write", "flush") else found
+
+    def _attempt(self, write: Callable[..., Any], *args: Any) -> Any:
+        try:
+            return write(*args)
+        except OSError:
+            with Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+            return write(*args)
 
 
 class _ConsoleHandler(logging.Handler):
@@ -29,6 +52,7 @@ class RunLog:
 
     def __enter__(self) -> "RunLog":
         self._before = (self._logger.level, self._logger.propagate)
+        self._stdout, sys.stdout = sys.stdout, sys.stdout and _Console(sys.stdout)
         self._logger.setLevel(logging.DEBUG)
         self._logger.propagate = False
         self._logger.addHandler(self._held)
@@ -57,5 +81,6 @@ class RunLog:
         for handler in self._handlers:
             self._logger.removeHandler(handler)
             handler.close()
+        sys.stdout = self._stdout
         level, self._logger.propagate = self._before
         self._logger.setLevel(level)

@@ -22,7 +22,7 @@ class ProgressDisplay:
     def __init__(self, total: int, start: int, score: Callable[[], str], plain: bool) -> None:
         self._total, self._start, self._score = total, start, score
         self._bar: Progress | None = None
-        if sys.stdout.isatty() and not plain:
+        if sys.stdout and sys.stdout.isatty() and not plain:
             self._bar = Progress(
                 BarColumn(bar_width=20),
                 TextColumn("{task.description}", markup=False),

@@ -11,8 +11,8 @@ from typing import Any
 
 import psutil
 
-from fastwam import __version__
 from fastwam.runs.machine import usable_cores
+from fastwam.version import __version__
 
 _ROOT = Path(__file__).resolve().parents[2]
 

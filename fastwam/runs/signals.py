@@ -1,12 +1,14 @@
-"""Turns SIGINT and SIGTERM into a request that training answers at a safe moment."""
+"""Turns SIGINT, SIGTERM and SIGHUP into a request that is answered at a safe moment."""
 
 import signal
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
+from typing import NoReturn
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+STOP_SIGNALS = [sign for sign in signal.Signals if sign.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 # A scheduler and a sweep may each send the signal, so only a much later one means "do not wait".
 _PATIENCE_SECONDS = 10.0
 
@@ -25,17 +27,42 @@ class StopRequest:
         self.signal: int | None = None
         self._since = 0.0
 
-    @contextmanager
-    def listening(self) -> Iterator[None]:
-        previous = {number: signal.signal(number, self._receive) for number in STOP_SIGNALS}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+    def listening(self) -> AbstractContextManager[None]:
+        return handling_stops(self._receive)
 
     def _receive(self, number: int, frame: FrameType | None) -> None:
         if self.signal is None:
             self.signal, self._since = number, time.monotonic()
         elif time.monotonic() - self._since > _PATIENCE_SECONDS:
             raise Interrupted(number)
+
+
+@contextmanager
+def handling_stops(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+    """Handle the stop signals for a block. Under `nohup`, SIGHUP stays ignored."""
+    may_handle = threading.current_thread() is threading.main_thread()
+    previous = {
+        sign: signal.signal(sign, handler)
+        for sign in STOP_SIGNALS
+        if may_handle and (sign.name != "SIGHUP" or signal.getsignal(sign) != signal.SIG_IGN)
+    }
+    try:
+        yield
+    finally:
+        for sign, before in previous.items():
+            signal.signal(sign, before)
+
+
+def interrupt(number: int, frame: FrameType | None = None) -> NoReturn:
+    """A handler that stops at once, but unlike the system's lets each block clear up."""
+    raise Interrupted(number)
+
+
+@contextmanager
+def stopping_afterwards() -> Iterator[None]:
+    """Let a block finish before a signal ends the process."""
+    request = StopRequest()
+    with request.listening():
+        yield
+    if request.signal is not None:
+        raise Interrupted(request.signal)

@@ -16,8 +16,11 @@ _ARRAY, _BLOBS = "__array__", "__blobs__"
 
 
 def write_tensors(path: Path, content: Any) -> None:
-    with path.open("wb") as file:
-        torch.save(_encode(content), file)
+    try:
+        with path.open("wb") as file:
+            torch.save(_encode(content), file)
+    except RuntimeError as error:  # PyTorch wraps a failed write in one
+        raise error.__context__ if isinstance(error.__context__, OSError) else error from None
     sync(path)
 
 

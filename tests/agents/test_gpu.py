@@ -12,8 +12,8 @@ from fastwam.agents import FastSAC, learners
 from fastwam.agents.sampling import DeviceSampler
 from fastwam.agents.update import Update
 from fastwam.runs.provenance import hardware
+from tests.commands.test_train import weights
 from tests.toy import POINT, TINY_SAC, Point
-from tests.workflows.test_train import weights
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
 SMALL = {"net_arch": [32, 32], "batch_size": 64, "learning_starts": 50, "seed": 0}

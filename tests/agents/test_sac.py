@@ -18,12 +18,12 @@ from torch.testing import assert_close
 
 from fastwam.agents import FastSAC
 from fastwam.agents.demonstrations import demonstration_buffer
-from fastwam.agents.networks import FusedAdamW
 from fastwam.agents.update import Batch
-from fastwam.agents.value_heads import CategoricalHead
 from fastwam.data import load_episodes
 from fastwam.errors import InputError
-from fastwam.workflows.config import CONF
+from fastwam.nn.adamw import FusedAdamW
+from fastwam.policies.value_heads import CategoricalHead
+from fastwam.runs.installation import CONF
 from tests.toy import Cliff, Point, write_demonstrations
 
 SMALL = {"net_arch": [32, 32], "batch_size": 64, "learning_starts": 200, "seed": 0, "device": "cpu"}

@@ -14,8 +14,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNorm
 from fastwam.agents import AdaptiveSchedule
 from fastwam.envs import EnforceMaxPathLength, EpisodeMonitor, MetricWrapper
 from fastwam.evaluation import EvalMetricCallback
-from fastwam.evaluation.callback import rank
-from fastwam.evaluation.rollouts import Player
+from fastwam.evaluation.evaluator import Verdict
+from fastwam.evaluation.player import Player
 from fastwam.evaluation.scores import student_interval, wilson_interval
 from tests.toy import Counter, Point
 
@@ -115,7 +115,7 @@ def test_the_best_model_is_saved_with_its_statistics(tmp_path):
 
 def test_success_outranks_return():
     scores = [{"success_final": s, "return_mean": r} for s, r in ((0.5, 9), (0.6, 1), (0.6, 2))]
-    assert rank(scores[0]) < rank(scores[1]) < rank(scores[2])
+    assert Verdict(scores[0], {}).rank < Verdict(scores[1], {}).rank < Verdict(scores[2], {}).rank
 
 
 @pytest.mark.parametrize(("good_episodes", "steps"), [(12, 4), (9, 16)])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from fastwam.imitation.heads import TokenHead
+from fastwam.policies.chunk_heads import TokenHead
 from fastwam.tokenizer import WaveletActionProcessor
 
 RAMP = np.linspace(0, 0.8, 8, dtype=np.float32)[:, None] * np.array([1, -1], np.float32)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from fastwam.workflows.overrides import prepare_overrides
+from fastwam.config.overrides import prepare_overrides
 from tests.conftest import ROOT
 from tests.reports.folders import write_run
 
@@ -67,5 +67,5 @@ def test_a_mistake_gets_one_message_and_leaves_no_folder(cli, args, cause):
 
 
 def test_the_command_does_not_import_torch():
-    code = "import sys, fastwam.cli, fastwam.workflows.report; print('torch' in sys.modules)"
+    code = "import sys, fastwam.cli, fastwam.commands.report; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "False\n"

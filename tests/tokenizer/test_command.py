@@ -4,8 +4,8 @@ import pytest
 
 from fastwam.data import Episode, load_stats
 from fastwam.tokenizer import WaveletActionProcessor
-from fastwam.workflows.build_data import hold_out
-from fastwam.workflows.build_tokenizer import spaced_chunks
+from fastwam.training.data import hold_out
+from fastwam.training.tokenizer import spaced_chunks
 from tests.tokenizer.chunks import arm
 
 # Ten episodes of 40 steps, in units that differ a millionfold.

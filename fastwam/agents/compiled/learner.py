@@ -13,8 +13,9 @@ from torch import Tensor
 from fastwam.agents.compiled import update as kernel
 from fastwam.agents.compiled.mlp import Descent, Ensemble
 from fastwam.agents.learners import Learner
-from fastwam.agents.networks import EnsembleMLP, FusedAdamW
 from fastwam.agents.update import Batch, Update
+from fastwam.nn.adamw import FusedAdamW
+from fastwam.nn.ensemble import EnsembleMLP
 from fastwam.runs.machine import usable_cores
 
 log = logging.getLogger(__name__)

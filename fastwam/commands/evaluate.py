@@ -1,0 +1,119 @@
+"""`fastwam eval`: score checkpoints on seeded episodes, and film them."""
+
+import logging
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import torch
+from omegaconf import DictConfig
+
+from fastwam.commands.filming import film
+from fastwam.commands.job import Job
+from fastwam.commands.stored import StoredPolicy, own_config
+from fastwam.config.data import DataSettings
+from fastwam.config.request import Request
+from fastwam.config.settings import EvalSettings, parse
+from fastwam.errors import InputError
+from fastwam.evaluation.evaluator import declared_aggregations
+from fastwam.evaluation.held_out import HeldOut
+from fastwam.evaluation.player import OneEnv, Player
+from fastwam.evaluation.scores import SUCCESS_FIELDS, Evaluation, describe_scores
+from fastwam.runs.folder import RunFolder
+from fastwam.runs.seeds import first_evaluation_seed
+from fastwam.training.data import load_data, split_episodes
+
+log = logging.getLogger(__name__)
+
+_LABELS = {
+    "success_final": "Success, final step",
+    "success_any": "Success, any step",
+    "return_mean": "Return",
+}
+
+
+def main(cfg: DictConfig) -> None:
+    request = Request.from_hydra(cfg)
+    if "normalizer" in request.typed:
+        raise InputError("normalizer cannot be chosen: a checkpoint brings its own.")
+    settings = parse(EvalSettings, own_config(EvalSettings, request))
+    torch.set_num_threads(settings.threads)
+    listed = settings.checkpoint if isinstance(settings.checkpoint, list) else [settings.checkpoint]
+    paths = [Path(str(path)).expanduser() for path in listed]
+    if not paths:
+        raise InputError("checkpoint= lists no checkpoint.")
+
+    with Job.claim("eval", request) as job:
+        run = job.run
+        candidates = [
+            StoredPolicy.load(path, request, settings, run, "eval_wrappers") for path in paths
+        ]
+        if len(paths) > 1 and any(candidate.recipe is None for candidate in candidates):
+            raise InputError("Checkpoints without a simulator are evaluated one at a time.")
+        job.begin(request.config)
+
+        results = [_score(candidate, settings, run) for candidate in candidates]
+        run.write_result("finished", **results[0] if len(results) == 1 else {"results": results})
+        players = {
+            name: (candidate.policy, candidate.recipe)
+            for name, candidate in zip(_short_names(paths), candidates, strict=True)
+            if candidate.recipe is not None
+        }
+        max_steps = max(candidate.stored["eval"]["max_steps"] for candidate in candidates)
+        for video in film(players, settings, run, settings.deterministic, max_steps):
+            log.info("Video   %s", video)
+        log.info("Result  %s", run.result)
+
+
+def _score_held_out(candidate: StoredPolicy, run: RunFolder) -> dict[str, Any]:
+    _, episodes = split_episodes(load_data(parse(DataSettings, candidate.stored["data"])))
+    held_out, checkpoint = HeldOut(episodes), candidate.checkpoint
+    scores = {"metrics": held_out.errors(candidate.policy)}
+    held_out.plot(candidate.policy, run.predictions)
+    log.info("%s: %s\nPlot    %s", checkpoint.path, describe_scores(scores), run.predictions)
+    return {"checkpoint": str(checkpoint.path), "step": checkpoint.manifest["step"], **scores}
+
+
+def _score(candidate: StoredPolicy, settings: EvalSettings, run: RunFolder) -> dict[str, Any]:
+    if candidate.recipe is None:
+        return _score_held_out(candidate, run)
+    with closing(OneEnv(candidate.recipe.evaluation_env())) as envs:
+        player = Player(envs, settings.deterministic, candidate.stored["eval"]["max_steps"])
+        first_seed = first_evaluation_seed(settings.seed)
+        evaluation = Evaluation(list(player.play(candidate.policy, first_seed, settings.episodes)))
+        metrics = evaluation.aggregate(declared_aggregations(envs))
+
+    scores, intervals, columns = evaluation.scores(), evaluation.intervals(), evaluation.columns()
+    log.info(
+        "%s on %s, %d episodes", candidate.checkpoint.path, candidate.recipe.name, settings.episodes
+    )
+    for name in (name for name in _LABELS if name in scores):
+        show = ("{:.0%}" if name in SUCCESS_FIELDS else "{:.1f}").format
+        interval = intervals[name]
+        span = f"  (95% interval {show(interval[0])} to {show(interval[1])})" if interval else ""
+        log.info("  %-20s %s%s", _LABELS[name], show(scores[name]), span)
+    if settings.seed == candidate.stored["seed"]:
+        log.info("  That is the run's own seed, so these episodes include those that chose best/.")
+
+    return {
+        "checkpoint": str(candidate.checkpoint.path),
+        "task": candidate.recipe.name,
+        "step": candidate.checkpoint.manifest["step"],
+        **scores,
+        "intervals": intervals,
+        "metrics": metrics,
+        "episodes": [
+            {"seed": rollout.seed, "return": rollout.total_reward, "length": rollout.length}
+            | {name: bool(columns[name][index]) for name in SUCCESS_FIELDS if name in columns}
+            for index, rollout in enumerate(evaluation.rollouts)
+        ],
+    }
+
+
+def _short_names(paths: list[Path]) -> list[str]:
+    """Label each path by what sets it apart."""
+    absolute = [path.absolute() for path in paths]
+    common = os.path.commonpath([path.parent for path in absolute])
+    names = [str(path.relative_to(common)).replace("checkpoints/", "") for path in absolute]
+    return [f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]

@@ -1,0 +1,120 @@
+"""`fastwam reward`: fit a reward model to videos, and show it on held-out ones."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from omegaconf import DictConfig
+from stable_baselines3.common.utils import get_device
+
+from fastwam.commands.job import Job, require_free_folder
+from fastwam.config.data import DataSettings
+from fastwam.config.request import Request
+from fastwam.config.settings import ComputeSettings, RewardSettings, parse
+from fastwam.data.readers import is_data_set
+from fastwam.data.videos import SUFFIXES, Videos, read_episode_videos, read_video_files, video_files
+from fastwam.errors import InputError, require_count, suggest
+from fastwam.nn.resnet import pretrained_resnet, read_weights
+from fastwam.rewards.fitted import FittedReward, RewardSpec
+from fastwam.rewards.fitting import fit
+from fastwam.rewards.report import HeldOutRewards
+from fastwam.runs.files import replacing, write_json
+from fastwam.runs.seeds import own_randomness
+from fastwam.training.data import choose, held_out_indices, load_data
+from fastwam.training.matching import recorded_task, view
+
+log = logging.getLogger(__name__)
+
+_LEAST_VIDEOS = 3  # two to align with each other, and one to hold out
+_RESNET_STAGES = 3  # the fourth leaves a small frame two by two places
+_POOR_CORRELATION = 0.5
+
+
+@dataclass
+class RewardCommandSettings(ComputeSettings):
+    out: str | None
+    overwrite: bool
+    hold_out_every: int
+    data: DataSettings
+    reward: RewardSettings
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("hold_out_every", self.hold_out_every, least=2)
+        if self.reward.path is not None:
+            raise InputError("reward.path is for training. out= names the folder to write.")
+
+
+def main(cfg: DictConfig) -> None:
+    request = Request.from_hydra(cfg)
+    settings = parse(RewardCommandSettings, request.config)
+    own = settings.reward
+    torch.set_num_threads(settings.threads)
+
+    with Job.claim("reward", request) as job, own_randomness(settings.seed % 2**32):
+        out = job.output(settings.out, "reward")
+        require_free_folder(out, settings.overwrite)
+        resnet = None
+        if own.encoder is not None:
+            resnet = pretrained_resnet(read_weights(own.encoder), _RESNET_STAGES)
+        videos, origin = _read_videos(settings.data, own)
+        clips, count = videos.clips, len(videos.clips)
+        if count < _LEAST_VIDEOS:
+            raise InputError(f"A reward needs {_LEAST_VIDEOS} videos or more, not {count}.")
+        blocks = None if resnet is None else [len(stage) for stage in resnet.stages]
+        spec = RewardSpec(own.method, own.size, blocks, list(videos.resolution), **origin)
+        reward = FittedReward(spec, spec.build(resnet).to(get_device(settings.device)), clips)
+
+        job.begin(request.config)
+        held = held_out_indices(count, settings.hold_out_every)
+        fitting = [clip for index, clip in enumerate(clips) if index not in held]
+        log.info("Fitting %s to %d videos, with %d held out.", own.method, len(fitting), len(held))
+        fit(reward.method, reward.model, fitting, own.steps, own.batch_size, own.learning_rate)
+        names = [videos.names[index] for index in held]
+        report = HeldOutRewards.score(reward.model, names, [clips[index] for index in held])
+        summary = report.summary()
+        with replacing(out) as stage:
+            reward.save(stage)
+            write_json(stage / "report.json", summary)
+            report.plot().savefig(stage / "progress.png")
+        job.run.write_result("finished", out=str(out), **summary)
+        _describe(summary, out)
+
+
+def _read_videos(data: DataSettings, own: RewardSettings) -> tuple[Videos, dict[str, Any]]:
+    """Return the videos, and what is known of their camera and their task."""
+    if not all(is_data_set(path) and path.suffix.lower() not in SUFFIXES for path in data.paths):
+        files = [
+            file for path in data.paths for file in choose(path, video_files(path), data.episodes)
+        ]
+        return read_video_files(files, own.size), {"camera": own.camera}
+
+    episodes = load_data(data)
+    cameras = list(episodes[0].frames)
+    if not cameras:
+        raise InputError(
+            f"data.path={data.path} has no frames. `collect` stores them if frames=true."
+        )
+    camera = cameras[0] if own.camera is None and len(cameras) == 1 else own.camera
+    if camera not in cameras:
+        raise InputError(f"reward.camera must name one of the data's. {suggest(camera, cameras)}")
+    origin: dict[str, Any] = {"camera": camera.removesuffix("_image")}
+    if (recorded := episodes.env) is not None and camera == "image":
+        seen = view(recorded["env"], recorded["wrapper"])
+        origin = {"camera": seen["camera"], "draft": seen["draft"], "task": recorded_task(recorded)}
+    return read_episode_videos(episodes, camera, own.size), origin
+
+
+def _describe(summary: dict[str, Any], out: Path) -> None:
+    log.info(
+        "\nOn %(held_out)d held-out videos:\n"
+        "  Rank correlation of reward and time  %(rank_correlation).2f\n"
+        "  Mean reward, first and last frame    %(first_reward).2f, %(last_reward).2f\n"
+        "  Videos that end above their start    %(rising)d",
+        summary,
+    )
+    if summary["rank_correlation"] < _POOR_CORRELATION or summary["rising"] < summary["held_out"]:
+        log.warning("The reward follows progress poorly. Look at the plot before you train on it.")
+    log.info("Wrote %s, with a plot in progress.png", out)

@@ -1,0 +1,230 @@
+"""`fastwam train`: build the run, train it, film it, and say what to do next."""
+
+import logging
+import shlex
+import sys
+from contextlib import ExitStack, closing, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import torch
+from omegaconf import DictConfig
+
+from fastwam.commands.filming import film
+from fastwam.config.nodes import flatten, is_under
+from fastwam.config.request import Request
+from fastwam.config.resume import Plan, plan_run
+from fastwam.config.settings import TrainSettings, parse
+from fastwam.config.sweep import run_job
+from fastwam.errors import FastwamError, InputError
+from fastwam.evaluation.scores import SCORE_FIELDS, describe_scores
+from fastwam.policies.stored import read_policy
+from fastwam.runs.board import Board
+from fastwam.runs.checkpoint import Checkpoint, locate, recover
+from fastwam.runs.files import to_yaml, write_json, write_text
+from fastwam.runs.folder import RunFolder
+from fastwam.runs.log import RunLog
+from fastwam.runs.provenance import provenance
+from fastwam.runs.signals import Interrupted
+from fastwam.runs.trust import is_own, remember_as_own, untrusted_names
+from fastwam.training.agents import Traits
+from fastwam.training.envs import EnvRecipe, with_wrappers
+from fastwam.training.imitation import build_imitation
+from fastwam.training.parts import Bench, Parts
+from fastwam.training.reinforcement import build_reinforcement
+from fastwam.training.run import Run
+
+log = logging.getLogger(__name__)
+
+
+def main(cfg: DictConfig) -> float | None:
+    """Return the last evaluation's `objective`, or None if evaluation is off."""
+    request = read_request(cfg)
+    return train(request) if request.sweep_dir is None else run_job(train, request)
+
+
+def read_request(cfg: DictConfig) -> Request:
+    """Resolve the config, with the wrappers that the algorithm needs among the env's."""
+    request = Request.from_hydra(cfg)
+    config = request.config
+    needed = config.pop("algo_wrappers") + (["camera"] if config["algo"].get("frames") else [])
+    if config["env"] is not None:
+        config["env"] = with_wrappers(config["env"], needed)
+    for key in request.typed:
+        if is_under(key, ["reward"]) and not is_under(key, ["reward.path", "reward.refit"]):
+            raise InputError(
+                f"{key} is for `fastwam reward`. Train on its folder, by reward.path=."
+            )
+    return request
+
+
+def train(request: Request) -> float | None:
+    plan = plan_run(request)
+    settings = parse(TrainSettings, plan.config)
+    torch.set_num_threads(settings.threads)
+
+    with ExitStack() as cleanup:
+        run_log = cleanup.enter_context(RunLog())
+        task = _task_name(settings)
+        folder = cleanup.enter_context(RunFolder.claim(plan.folder, task))
+        plan = plan_run(request)  # again, now that no other process can be changing the folder
+        if plan.continues and not plan.changes and folder.read_result().get("status") == "finished":
+            print(f"{folder.path} has already finished. A larger steps= extends it.")
+            return _objective(folder.read_result(), settings)
+
+        last = _open_last(folder, settings, plan)
+        run = Run(build_parts(Bench(plan.config, settings, folder, last, cleanup)))
+        _open_folder(run, plan, request, run_log)
+        board = cleanup.enter_context(closing(Board(folder.tensorboard)))
+        if last is None:
+            scalars = [f"eval/{name}" for name in SCORE_FIELDS]
+            board.add_hyperparameters(dict(flatten(plan.config)), scalars)
+        _learn(run, board, request)
+
+        checkpoint = run.open_best() or Checkpoint.open(folder.last)
+        videos = _film(run, checkpoint, board)
+        log.info("%s", _summary(run, request, checkpoint, videos))
+        return _objective(run.latest, settings)
+
+
+def build_parts(bench: Bench) -> Parts:
+    imitates = Traits.of(bench.settings.algo).imitates
+    return build_imitation(bench) if imitates else build_reinforcement(bench)
+
+
+def _objective(record: dict[str, Any], settings: TrainSettings) -> float | None:
+    """Without a simulator, a search maximises minus the held-out action error."""
+    error = record.get("metrics", {}).get("action_error") if settings.env is None else None
+    return record.get(settings.objective) if error is None else -float(error["mean"])
+
+
+def _task_name(settings: TrainSettings) -> str:
+    if settings.env is None:
+        return "+".join(path.stem for path in settings.data.paths[:2])
+    return EnvRecipe(settings.env, settings.wrapper, Path()).name
+
+
+def _open_last(folder: RunFolder, settings: TrainSettings, plan: Plan) -> Checkpoint | None:
+    if locate(folder.last) is None:
+        if plan.continues and folder.has_saved():
+            raise InputError(
+                f"{folder.last} is gone, so the run cannot go on. Starting again there would erase "
+                "its evaluations and curves. Restore that folder, or begin a new run."
+            )
+        return None
+    last = Checkpoint.open(folder.last)
+    if "steps" in plan.changes and settings.steps < (done := last.manifest["step"]):
+        raise InputError(f"steps={settings.steps} is less than the {done} already done.")
+    return last
+
+
+def _open_folder(run: Run, plan: Plan, request: Request, run_log: RunLog) -> None:
+    """Make the first changes to the folder, now that the settings have proved good."""
+    folder, algorithm = run.folder, type(run.model).__name__
+    if plan.is_own:
+        remember_as_own(plan.config, request.search_path)
+    config = to_yaml(plan.config)
+    folder.result.unlink(missing_ok=True)
+    write_text(folder.config, config)
+    header = f"{algorithm} on {_task_name(run.settings)}, {datetime.now():%Y-%m-%d %H:%M:%S}"
+    run_log.open(folder.log, f"{header}, in {folder.path}\n{config}")
+
+    record = provenance(request.command)
+    if plan.continues:
+        folder.add_resumption(record)
+        log.info("Resuming at step %s.", f"{run.saved_steps:,}")
+    else:
+        write_json(folder.provenance, record)
+    for key, (old, new) in plan.changes.items():
+        log.info("%s changes from %s to %s.", key, old, new)
+    for checkpoint in (folder.best, folder.last):
+        recover(checkpoint)
+    folder.rewind_logs(run.log_sizes)
+    for inner in (folder.videos, folder.metrics):
+        inner.mkdir(exist_ok=True)
+
+
+def _learn(run: Run, board: Board, request: Request) -> None:
+    """Train, and record how that ended."""
+    folder = run.folder
+
+    def record(status: str, steps: int, **fields: Any) -> None:
+        own = {key: value for key, value in run.progress().items() if key != "step"}
+        folder.write_result(status, steps=steps, **own | run.latest, **fields)
+
+    try:
+        run.train(board, plain_progress=request.sweep_dir is not None)
+    except Interrupted:
+        record("interrupted", run.saved_steps)
+        command = _next_command("train", "resume", run, request)
+        log.info("Interrupted, and saved at step %s. Go on with:\n  %s", run.saved_steps, command)
+        raise
+    except Exception as error:
+        with suppress(OSError):  # on a full disk, the first error is the one to report
+            record("failed", run.model.num_timesteps, error=str(error))
+            log.error("%s", error, exc_info=not isinstance(error, FastwamError))
+        if isinstance(error, OSError):
+            raise FastwamError(f"The run in {folder.path} failed: {error}") from error
+        raise
+    record(
+        "finished",
+        run.model.num_timesteps,
+        solved=run.solved,
+        eval_seconds=round(run.eval_seconds, 3),
+    )
+
+
+def _film(run: Run, checkpoint: Checkpoint, board: Board) -> list[Path]:
+    settings, recipe = run.settings, run.parts.bench.recipe
+    if not settings.video.episodes or recipe is None:
+        return []
+    policy = read_policy(checkpoint, settings.device, trust=True)
+    videos = film(
+        {"": (policy, recipe.at(checkpoint.manifest.get("scheduled", {})))},
+        settings,
+        run.folder,
+        settings.eval.deterministic,
+        settings.eval.max_steps,
+    )
+    if videos:
+        board.add_video("eval/video", videos[0], run.model.num_timesteps)
+    return videos
+
+
+def _summary(run: Run, request: Request, checkpoint: Checkpoint, videos: list[Path]) -> str:
+    folder, progress = run.folder, run.folder.read_result()
+    ending = "Solved" if run.solved else "Finished"
+    simulated = f" ({progress['sim_steps']:,} simulated)" if progress["sim_steps"] else ""
+    seconds = progress["train_seconds"]
+    lines = [
+        f"\n{ending} after {progress['steps']:,} steps{simulated} and {seconds:.0f} s of training."
+    ]
+    if scores := checkpoint.manifest.get("scores"):
+        lines.append(
+            f"  Best score  {describe_scores(scores)}, at step {checkpoint.manifest['step']:,}"
+        )
+    elif run.latest:
+        lines.append(f"  Last score  {describe_scores(run.latest)}")
+    lines.append(f"  Checkpoint  {checkpoint.path}")
+    lines += [f"  Video       {path}" for path in videos]
+    lines.append(f"  Curves      tensorboard --logdir {shlex.quote(str(folder.tensorboard))}")
+    if folder.predictions.exists():
+        lines.append(f"  Plot        {folder.predictions}")
+    if run.parts.bench.recipe is None:
+        lines.append(f"Call it from Python:\n  fastwam.load_policy({str(folder.path)!r})")
+    else:
+        command = _next_command("eval", "checkpoint", run, request)
+        lines.append(f"Score it on fresh episodes:\n  {command}")
+    return "\n".join(lines)
+
+
+def _next_command(name: str, key: str, run: Run, request: Request) -> str:
+    """Spell a command that opens this run, the way that the user spelt this one."""
+    script = Path(sys.argv[0]).with_name(f"{name}.py")
+    is_script = sys.argv[0].endswith("train.py") and script.exists()
+    program = ["python", str(script)] if is_script else ["fastwam", name]
+    config = run.parts.bench.config
+    is_foreign = not is_own(config) and untrusted_names(config, request.search_path)
+    trust = ["trust=true"] if is_foreign else []
+    return shlex.join([*program, *request.flags, f"{key}={run.folder.path}", *trust])

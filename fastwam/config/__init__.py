@@ -1,0 +1,1 @@
+"""From a command line to typed settings, and to a plan for a run or a sweep."""

@@ -1,0 +1,57 @@
+"""The types and limits of the settings for demonstrations and their tokens."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fastwam.data.transforms import build_transforms
+from fastwam.errors import InputError, require_count
+
+MAX_HORIZON = 1000
+
+
+@dataclass
+class DataSettings:
+    path: Any
+    horizon: int
+    episodes: Any = None
+    action_keys: Any = None
+    state_keys: Any = None
+    previous_action: bool = False
+    transforms: Any = field(default_factory=list)
+    embodiments: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require_count("data.horizon", self.horizon)
+        if self.horizon > MAX_HORIZON:
+            raise InputError(f"data.horizon={self.horizon} is over the limit of {MAX_HORIZON}.")
+        if isinstance(self.episodes, list):
+            for index in self.episodes:
+                require_count("An index in data.episodes", index, least=0)
+        elif self.episodes is not None:
+            require_count("data.episodes", self.episodes)
+        for name in ("action_keys", "state_keys", "transforms"):
+            value = getattr(self, name)
+            if not isinstance(value, list | None):
+                raise InputError(f"data.{name} must be a list, as in [{value}].")
+        for name in ("path", "episodes", "action_keys"):
+            if getattr(self, name) == []:
+                raise InputError(f"data.{name} is an empty list.")
+        build_transforms(self.transforms or ())
+
+    @property
+    def paths(self) -> list[Path]:
+        listed = self.path if isinstance(self.path, list) else [self.path]
+        return [Path(str(path)).expanduser() for path in listed if path is not None]
+
+
+@dataclass
+class TokenizerSettings:
+    path: str | None
+    wavelet: str
+    level: int | None
+    mode: str | None
+    scale: float
+    vocab_size: int
+    token_cost: float | None
+    overflow: str

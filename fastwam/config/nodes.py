@@ -1,0 +1,48 @@
+"""Finds settings in a plain, resolved config, and builds objects from its nodes."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+
+from fastwam.errors import InputError
+
+Config = dict[str, Any]
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each setting under its dotted key."""
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def is_under(key: str, prefixes: tuple[str, ...] | list[str]) -> bool:
+    return any(key == prefix or key.startswith(f"{prefix}.") for prefix in prefixes)
+
+
+def transplant(source: Config, target: Config, key: str) -> None:
+    """Copy the value under a dotted key from one config to another."""
+    head, _, rest = key.partition(".")
+    if head not in source:
+        target.pop(head, None)
+    elif rest and isinstance(source[head], dict) and isinstance(target.get(head), dict):
+        transplant(source[head], target[head], rest)
+    else:
+        target[head] = source[head]
+
+
+def build(where: str, node: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+    """Call `node`'s `_target_`, and blame the config at `where` if it refuses its arguments."""
+    settings = {key: value for key, value in node.items() if key not in kwargs}
+    try:
+        return instantiate(settings, _partial_=True, _convert_="all")(*args, **kwargs)
+    except InputError as error:
+        if str(error).startswith(f"{where}."):
+            raise
+        raise InputError(f"{where}: {error}") from error
+    except (InstantiationException, TypeError, ValueError, AssertionError) as error:
+        raise InputError(f"{where}: {str(error).splitlines()[0]}") from error

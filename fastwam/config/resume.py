@@ -1,0 +1,115 @@
+"""Decides whether a request starts a run or continues one, and under which config."""
+
+from copy import deepcopy
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fastwam.config.nodes import Config, flatten, is_under, transplant
+from fastwam.config.request import Request
+from fastwam.errors import InputError
+from fastwam.runs.files import read_yaml
+from fastwam.runs.folder import RunFolder
+from fastwam.runs.trust import is_own, require_trusted
+
+# These say how far and where a run goes, not what it is, so a repeated sweep may change them too.
+_CIRCUMSTANCES = (
+    "steps",
+    "eval",
+    "checkpoint",
+    "video",
+    "threads",
+    "device",
+    "subprocess",
+    "objective",
+)
+MAY_CHANGE = (*_CIRCUMSTANCES, "algo.learning_rate", "data.path", "reward.path")
+# These belong to one command, not to the run.
+_IGNORED = ("resume", "run_dir", "trust", "normalizer.cache_dir", "wrapper.video_recorder")
+_RELEASED_SAC = {"critic_reduction": "min", "actor_average_rate": 0.01}
+_RELEASED_SAC |= {"hold_rate": 0.0, "holds_start": 0, "compiled": True}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The config to run under and, for an existing run, what changes, as `key: (old, new)`."""
+
+    config: Config
+    folder: RunFolder | None  # None: a new one under outputs/
+    continues: bool = False
+    changes: dict[str, tuple[object, object]] = field(default_factory=dict)
+    is_own: bool = True  # whether the user typed this config, and did not just trust it
+
+
+def plan_run(request: Request) -> Plan:
+    """Read, but never write, the folder that `request` points at."""
+    config = request.config
+    if config["resume"] is not None:
+        return _plan_resume(request, RunFolder(Path(str(config["resume"])).expanduser()))
+    if (run := request.folder) is None:
+        return Plan(config, None)
+    if request.sweep_dir is None or not run.config.exists():
+        run.require_unused()
+        return Plan(config, run)
+    if not run.log.exists():  # its settings were refused, so there is nothing to keep
+        return Plan(config, run)
+    changes = _changes(_upgraded(read_yaml(run.config), config), config)
+    if refused := [key for key in changes if not is_under(key, _CIRCUMSTANCES)]:
+        raise InputError(
+            f"{run.path} holds a different job ({_describe(changes, refused)}). "
+            "Repeat the sweep as it was, or choose another hydra.sweep.dir."
+        )
+    return Plan(config, run, True, changes)
+
+
+def _plan_resume(request: Request, run: RunFolder) -> Plan:
+    if run.path.resolve().parent.name == "checkpoints":
+        run = RunFolder(run.path.resolve().parents[1])
+    if not run.config.exists() or not run.log.exists():
+        raise InputError(f"resume={run.path} is not a training run's folder.")
+    elsewhere = request.config["run_dir"]
+    if elsewhere is not None and Path(str(elsewhere)).expanduser().resolve() != run.path.resolve():
+        raise InputError("run_dir cannot change on resuming: a run goes on in its own folder.")
+
+    stored = read_yaml(run.config)
+    if not request.config["trust"]:
+        require_trusted(stored, run.config, request.search_path)
+    own, stored = is_own(stored), _upgraded(stored, request.config)
+    config = deepcopy(stored)
+    for key in sorted(request.typed, key=len):
+        if key == "experiment":
+            raise InputError("experiment cannot change on resuming.")
+        if not is_under(key, _IGNORED):
+            transplant(request.config, config, key)
+    changes = _changes(stored, config)
+    if refused := [key for key in changes if not is_under(key, MAY_CHANGE)]:
+        raise InputError(
+            f"These cannot change on resuming: {_describe(changes, refused)}. "
+            f"These can: {', '.join(MAY_CHANGE)}."
+        )
+    return Plan(config, run, True, changes, own)
+
+
+def _upgraded(stored: Config, defaults: Config) -> Config:
+    """Give a config from release 0.1.0 the keys that came later, so that it trains as it did."""
+    if "check_every" in stored["eval"]:
+        return stored
+    config = deepcopy(stored)
+    config["eval"]["check_every"] = 0
+    config["checkpoint"]["seconds"] = defaults["checkpoint"]["seconds"]
+    if config["algo"]["_target_"] in ("fastwam.agents.FastSAC", "fastwam.agents.PixelSAC"):
+        config["algo"] |= {k: v for k, v in _RELEASED_SAC.items() if k not in config["algo"]}
+    return config
+
+
+def _changes(before: Config, after: Config) -> dict[str, tuple[object, object]]:
+    old, new = dict(flatten(before)), dict(flatten(after))
+    return {
+        key: (old.get(key), new.get(key))
+        for key in old | new
+        if old.get(key) != new.get(key) and not is_under(key, _IGNORED)
+    }
+
+
+def _describe(changes: dict[str, tuple[object, object]], keys: list[str]) -> str:
+    listed = ", ".join(f"{key} from {changes[key][0]} to {changes[key][1]}" for key in keys[:4])
+    return listed if len(keys) <= 4 else f"{listed}, and {len(keys) - 4} more"

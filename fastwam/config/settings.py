@@ -1,0 +1,199 @@
+"""The types and limits of the settings that commands read themselves. `conf/` has the defaults."""
+
+from dataclasses import dataclass, is_dataclass
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+import torch
+from omegaconf import OmegaConf
+from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
+
+from fastwam.config.data import DataSettings, TokenizerSettings
+from fastwam.config.nodes import Config
+from fastwam.config.request import explain
+from fastwam.errors import InputError, require_count, require_number, suggest
+from fastwam.evaluation.scores import SCORE_FIELDS
+from fastwam.rewards.fitting import RefitSettings
+from fastwam.rewards.methods import METHODS
+
+T = TypeVar("T")
+
+
+def parse(schema: type[T], config: Config) -> T:
+    """Check `config` against a dataclass, and return it as one."""
+    _check_shapes(schema, config)
+    try:
+        settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), config))
+    except ConfigKeyError as error:
+        raise InputError(f"{error.full_key} is not a setting.") from error
+    except OmegaConfBaseException as error:
+        raise InputError(explain(error)) from error
+    assert isinstance(settings, schema)
+    return settings
+
+
+def _check_shapes(schema: Any, config: Config, prefix: str = "") -> None:
+    """Refuse a section or a list where one value belongs, and the reverse, in our own words."""
+    for name, kind in get_type_hints(schema).items():
+        kinds = get_args(kind) if isinstance(kind, UnionType) else (kind,)
+        value, key, wanted = config.get(name), prefix + name, get_origin(kinds[0]) or kinds[0]
+        if value is None or wanted is Any:
+            continue
+        if is_dataclass(wanted) or wanted is dict:
+            if not isinstance(value, dict):
+                hint = " To go on with a run, use resume=." if key == "checkpoint" else ""
+                raise InputError(f"{key} is a section: set {key}.NAME, not {key}={value}.{hint}")
+            _check_shapes(wanted, value, f"{key}.")
+        elif isinstance(value, dict) or isinstance(value, list) != (wanted is list):
+            shape = "a list, in square brackets" if wanted is list else "one value"
+            raise InputError(f"{key} takes {shape}, not {value}.")
+
+
+@dataclass
+class VideoSettings:
+    episodes: int
+    resolution: list[int]
+    fps: float
+    camera: str | None
+
+    def __post_init__(self) -> None:
+        require_count("video.episodes", self.episodes, least=0)
+        require_number("video.fps", self.fps, least=0.01)
+
+
+@dataclass
+class ComputeSettings:
+    run_dir: str | None
+    seed: int
+    threads: int
+    device: str
+
+    def __post_init__(self) -> None:
+        require_count("seed", self.seed, least=0)
+        require_count("threads", self.threads)
+        # SB3 would fall back to the CPU without a word.
+        gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+        devices = ["auto", "cpu", *(["cuda"] if gpus else []), *gpus]
+        devices += ["mps"] if torch.backends.mps.is_available() else []
+        if self.device not in devices:
+            raise InputError(
+                f"device={self.device} is not available. {suggest(self.device, devices)}"
+            )
+
+
+@dataclass
+class ReplaySettings(ComputeSettings):
+    trust: bool
+    video: VideoSettings
+
+
+@dataclass
+class EvalSettings(ReplaySettings):
+    checkpoint: Any
+    episodes: int
+    deterministic: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("episodes", self.episodes)
+
+
+@dataclass
+class EvaluationSettings:
+    every: int
+    episodes: int
+    stop_at: float | None
+    confirm_episodes: int
+    deterministic: bool
+    max_steps: int
+    check_every: int
+
+    def __post_init__(self) -> None:
+        require_count("eval.check_every", self.check_every, least=0)
+        require_count("eval.every", self.every, least=0)
+        require_count("eval.episodes", self.episodes)
+        require_count("eval.confirm_episodes", self.confirm_episodes, least=0)
+        require_count("eval.max_steps", self.max_steps)
+        if self.stop_at is not None:
+            require_number("eval.stop_at", self.stop_at, 0.0, 1.0)
+
+
+@dataclass
+class CheckpointSettings:
+    every: int
+    seconds: float
+
+    def __post_init__(self) -> None:
+        require_number("checkpoint.seconds", self.seconds, least=0.0)
+        require_count("checkpoint.every", self.every, least=0)
+
+
+@dataclass
+class NormalizerSettings:
+    mode: str | None
+    stats: str | None
+    min_std: float
+    exception_mode: dict[str, str]
+    stepwise: bool
+    rewards: bool
+    probe_steps: int
+    cache_dir: str
+    strict_cache: bool
+
+    def __post_init__(self) -> None:
+        require_number("normalizer.min_std", self.min_std, least=0.0)
+        require_count("normalizer.probe_steps", self.probe_steps, least=2)
+
+
+@dataclass
+class RewardSettings:
+    path: str | None
+    method: str
+    camera: str | None
+    encoder: str | None
+    size: int
+    steps: int
+    batch_size: int
+    learning_rate: float
+    refit: RefitSettings
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            hint = suggest(self.method, METHODS)
+            raise InputError(f"reward.method={self.method} is unknown. {hint}")
+        require_count("reward.size", self.size, least=16)
+        require_number("reward.size", self.size, most=256)
+        require_count("reward.steps", self.steps)
+        require_count("reward.batch_size", self.batch_size, least=8)
+        require_number("reward.learning_rate", self.learning_rate, least=0.0)
+
+
+@dataclass
+class TrainSettings(ReplaySettings):
+    resume: str | None
+    steps: int
+    n_envs: int
+    subprocess: bool
+    objective: str
+    eval: EvaluationSettings
+    checkpoint: CheckpointSettings
+    normalizer: NormalizerSettings
+    data: DataSettings
+    tokenizer: TokenizerSettings
+    env: dict[str, Any] | None
+    wrapper: dict[str, Any]
+    algo: dict[str, Any]
+    noise: dict[str, Any]
+    reward: RewardSettings | None = None  # a stored config may be older than this key
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("steps", self.steps)
+        require_count("n_envs", self.n_envs)
+        if self.objective not in SCORE_FIELDS:
+            hint = suggest(self.objective, SCORE_FIELDS)
+            raise InputError(f"objective={self.objective} is not a score. {hint}")
+
+    @property
+    def reward_path(self) -> str | None:
+        return None if self.reward is None else self.reward.path

@@ -1,0 +1,108 @@
+"""The one loop that plays a policy. Scores, films and recordings watch it."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+
+from fastwam.envs.monitor import Tally
+from fastwam.envs.success import SuccessSignal
+from fastwam.envs.types import Env, Info
+from fastwam.policies.policy import Predictor
+from fastwam.runs.seeds import own_randomness
+
+log = logging.getLogger(__name__)
+
+MAX_EPISODE_STEPS = 10_000
+
+
+@dataclass
+class Rollout(Tally):
+    """One episode's totals, with each metric's value at each step."""
+
+    seed: int = 0
+    metrics: dict[str, list[Any]] = field(default_factory=dict)
+
+
+class Moment(NamedTuple):
+    """A step of each env."""
+
+    obs: Any
+    actions: np.ndarray
+    rewards: np.ndarray
+    dones: np.ndarray
+    infos: list[Info]
+    next_obs: Any
+
+
+class OneEnv(DummyVecEnv):
+    """One env, which stays where its episode ended. A reset costs as much as ten steps."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__([lambda: env])
+
+    def step_wait(self) -> VecEnvStepReturn:
+        obs, reward, terminated, truncated, info = self.envs[0].step(self.actions[0])
+        self._save_obs(0, obs)
+        info = {**info, "TimeLimit.truncated": truncated and not terminated}
+        rewards, dones = np.array([reward], np.float32), np.array([terminated or truncated])
+        return self._obs_from_buf(), rewards, dones, [info]
+
+
+@dataclass
+class Player:
+    """Plays episodes on `envs`, each decided by its seed alone, however many envs there are.
+
+    Args:
+        envs: They give raw observations.
+        deterministic: Whether to take the policy's best action, or to sample.
+        max_steps: Ends an episode that no time limit has ended, with a warning.
+        render: Call `envs.render()` after each step.
+    """
+
+    envs: VecEnv
+    deterministic: bool = True
+    max_steps: int = MAX_EPISODE_STEPS
+    render: bool = False
+    _warned: bool = False
+
+    def start(self, policy: Predictor, seed: int, episodes: int = 1) -> Iterator[Moment]:
+        """Reset env i with `seed + i`, and return the steps until the first `episodes` end."""
+        self.envs.seed(seed)
+        return self._steps(policy, self.envs.reset(), episodes)
+
+    def play(self, policy: Predictor, first_seed: int, episodes: int) -> Iterator[Rollout]:
+        """Yield the episodes with seeds from `first_seed` up, and spare the global generators."""
+        seeds, signal = range(first_seed, first_seed + episodes), SuccessSignal()
+        for start in range(0, episodes, self.envs.num_envs):
+            wave = [Rollout(seed=seed) for seed in seeds[start : start + self.envs.num_envs]]
+            running = dict(enumerate(wave))
+            with own_randomness(seeds[start]):
+                for step in self.start(policy, seeds[start], len(wave)):
+                    for index, rollout in list(running.items()):
+                        rollout.add(step.rewards[index], step.infos[index], signal)
+                        for name, value in step.infos[index].get("metrics", {}).items():
+                            rollout.metrics.setdefault(name, []).append(value)
+                        if step.dones[index]:
+                            del running[index]
+            yield from wave
+
+    def _steps(self, policy: Predictor, obs: Any, episodes: int) -> Iterator[Moment]:
+        state, starts, ended = None, np.ones(self.envs.num_envs, bool), np.zeros(episodes, bool)
+        for _ in range(self.max_steps):
+            actions, state = policy.predict(obs, state, starts, deterministic=self.deterministic)
+            next_obs, rewards, starts, infos = self.envs.step(actions)
+            if self.render:
+                self.envs.render()
+            yield Moment(obs, actions, rewards, starts, infos, next_obs)
+            obs, ended = next_obs, ended | starts[:episodes]
+            if ended.all():
+                return
+        if not self._warned:
+            self._warned = True
+            limit = "Give the env a time limit."
+            log.warning("An episode was cut off after %d steps. %s", self.max_steps, limit)

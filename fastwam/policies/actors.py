@@ -1,0 +1,104 @@
+"""A network between its normalizers, in PyTorch alone. `predict` runs one, and ONNX traces it."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.preprocessing import is_image_space
+from torch import Tensor, nn
+
+from fastwam.data.episodes import Arrays
+from fastwam.data.transforms import undo_transforms
+from fastwam.envs.normalize import FLAT_KEY, ObservationNormalizer
+from fastwam.policies.chunk_network import ChunkNetwork
+from fastwam.policies.codec import Codec
+from fastwam.policies.spec import Spec
+
+
+class Actor(nn.Module):
+    """Its `forward(inputs, deterministic)` maps raw batches, by key, to (B, H, A) actions."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+        self.device = next(network.parameters()).device
+
+    def untransform(self, chunks: np.ndarray, inputs: Arrays) -> np.ndarray:
+        """Undo any action transforms, which need SciPy."""
+        return chunks
+
+
+class StepActor(Actor):
+    """An SB3 policy, whose chunks have one action."""
+
+    network: BasePolicy
+
+    def __init__(self, network: BasePolicy, normalizer: ObservationNormalizer) -> None:
+        super().__init__(network)
+        self.normalizer, self._maps = normalizer, normalizer.maps()
+        self.remembers = type(network).predict is not BasePolicy.predict  # see `recall`
+        self._wanted = _parts(network.observation_space)
+
+    def spec(self, observation_space: spaces.Space[Any]) -> Spec:
+        return Spec(observation_space, self.network.action_space, _parts(observation_space))
+
+    def forward(self, inputs: dict[str, Tensor], deterministic: bool) -> Tensor:
+        network = self.network
+        network.set_training_mode(False)
+        actions = network._predict(self._prepare(inputs), deterministic)
+        if isinstance(space := network.action_space, spaces.Box) and network.squash_output:
+            low, high = (
+                torch.from_numpy(x.ravel()).to(self.device) for x in (space.low, space.high)
+            )
+            actions = low + 0.5 * (actions + 1) * (high - low)
+        return actions.reshape(actions.shape[0], 1, -1)
+
+    def recall(self, inputs: Arrays, *args: Any) -> tuple[np.ndarray, Any]:
+        """Leave the step to the network's own `predict`, as a recurrent one needs."""
+        obs = self._prepare({key: torch.from_numpy(x) for key, x in inputs.items()})
+        arrays = {k: x.numpy() for k, x in obs.items()} if isinstance(obs, dict) else obs.numpy()
+        return self.network.predict(arrays, *args)
+
+    def _prepare(self, inputs: dict[str, Tensor]) -> Tensor | dict[str, Tensor]:
+        obs = dict(inputs)
+        for key, wanted in self._wanted.items():
+            if key in self._maps:
+                obs[key] = self._maps[key](obs[key]).float()
+            elif is_image_space(wanted) and obs[key].shape[1:] != wanted.shape:
+                obs[key] = obs[key].permute(0, 3, 1, 2)  # channels first
+        return obs if isinstance(self.network.observation_space, spaces.Dict) else obs[FLAT_KEY]
+
+
+class ChunkActor(Actor):
+    """A network from imitation, which reads and writes through its `Codec`."""
+
+    network: ChunkNetwork
+
+    def __init__(self, network: ChunkNetwork, codec: Codec) -> None:
+        super().__init__(network)
+        self.codec = codec
+
+    def spec(
+        self, observations: spaces.Space[Any], actions: spaces.Space[Any], execute: int
+    ) -> Spec:
+        layout = self.codec.layout
+        return Spec(observations, actions, layout.inputs(), execute, tuple(layout.cameras))
+
+    def forward(self, inputs: dict[str, Tensor], deterministic: bool) -> Tensor:
+        codec = self.codec
+        state = codec.state(inputs) if codec.layout.state else None
+        features = self.network.fuse(state, [inputs[key] for key in codec.layout.cameras])
+        return codec.denormalize(self.network.head.generate(features, deterministic))
+
+    def untransform(self, chunks: np.ndarray, inputs: Arrays) -> np.ndarray:
+        layout = self.codec.layout
+        ends = np.cumsum(list(layout.transformed.values()))[:-1]
+        parts = dict(zip(layout.transformed, np.split(chunks, ends, -1), strict=True))
+        action = undo_transforms(self.codec.transforms, parts, {k: inputs[k] for k in layout.state})
+        return np.concatenate([action[key] for key in layout.action], -1, dtype=np.float32)
+
+
+def _parts(space: spaces.Space[Any]) -> dict[str, spaces.Space[Any]]:
+    return dict(space) if isinstance(space, spaces.Dict) else {FLAT_KEY: space}

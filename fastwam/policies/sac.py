@@ -1,0 +1,131 @@
+"""The networks of `FastSAC`, as an SB3 policy."""
+
+import math
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
+from torch import Tensor
+
+from fastwam.nn.background import Background
+from fastwam.nn.ensemble import EnsembleMLP
+from fastwam.policies.value_heads import CategoricalHead, ScalarHead
+
+# As in SB3.
+_LOG_STD_RANGE = (-20.0, 2.0)
+_EPSILON = 1e-6
+
+_NETWORKS = ("actor", "actor_average", "critic", "critic_target")
+
+
+class FastSACPolicy(BasePolicy):
+    """An actor, a running average of it, and an ensemble of critics with their targets.
+
+    Exploration samples from the actor. Deterministic actions come from the average.
+
+    Attributes:
+        updates: Those that may be under way on another thread. Every way to the networks waits
+            for them first, so a callback sees the same whole weights however the threads are timed.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Space[Any],
+        action_space: spaces.Box,
+        lr_schedule: Schedule | None,
+        *,
+        gamma: float,
+        net_arch: Sequence[int],
+        n_critics: int,
+        n_atoms: int,
+        layer_norm: bool,
+        hidden_dtype: torch.dtype,
+        feature_size: int | None = None,  # where a subclass encodes the observation
+        use_sde: bool = False,  # SB3 passes this to every off-policy policy
+    ) -> None:
+        super().__init__(observation_space, action_space, squash_output=True)
+        self.updates = Background()
+        self.arguments: dict[str, Any] = {
+            "gamma": gamma,
+            "net_arch": net_arch,
+            "n_critics": n_critics,
+            "n_atoms": n_atoms,
+            "layer_norm": layer_norm,
+        }
+        obs_size = feature_size or spaces.flatdim(observation_space)
+        action_size = spaces.flatdim(action_space)
+        self.head = CategoricalHead(n_atoms, gamma) if n_atoms > 1 else ScalarHead()
+        actor_sizes = [obs_size, *net_arch, 2 * action_size]
+        critic_sizes = [obs_size + action_size, *net_arch, self.head.size]
+        self.actor = EnsembleMLP(1, actor_sizes, layer_norm, hidden_dtype)
+        self.critic = EnsembleMLP(n_critics, critic_sizes, layer_norm, hidden_dtype)
+        self.actor_average = deepcopy(self.actor)
+        self.critic_target = deepcopy(self.critic)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _NETWORKS:
+            self.updates.wait()
+        return super().__getattr__(name)
+
+    def __getstate__(self) -> Any:
+        self.updates.wait()
+        return super().__getstate__()
+
+    def named_modules(self, *args: Any, **kwargs: Any) -> Any:  # behind `parameters()` too
+        self.updates.wait()
+        return super().named_modules(*args, **kwargs)
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        self.updates.wait()
+        return super().state_dict(*args, **kwargs)
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        self.updates.wait()
+        return super().load_state_dict(*args, **kwargs)
+
+    def features(self, obs: Any) -> Tensor:
+        """Flatten a batch of observations to (B, O), with a dict's keys side by side."""
+        if isinstance(space := self.observation_space, spaces.Dict):
+            return torch.cat([obs[key].flatten(1).float() for key in space.spaces], 1)
+        flat: Tensor = obs.flatten(1).float()
+        return flat
+
+    def sample(self, obs: Tensor, noise: Tensor, acting: bool = False) -> tuple[Tensor, Tensor]:
+        """Draw from the squashed Gaussian, for (B, O) observations and (B, A) standard noise.
+
+        Returns:
+            The actions, (B, A), and their log-probabilities, (B, 1).
+        """
+        mean, log_std = self.actor.forward(obs, acting)[0].chunk(2, -1)
+        log_std = log_std.clamp(*_LOG_STD_RANGE)
+        actions = (mean + log_std.exp() * noise).tanh()
+        gaussian = -0.5 * noise.square() - log_std - 0.5 * math.log(2 * math.pi)
+        log_prob = gaussian - (1 - actions.square() + _EPSILON).log()
+        return actions, log_prob.sum(-1, keepdim=True)
+
+    def forward(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
+        obs = self.features(observation)
+        if deterministic:
+            return self.actor_average.forward(obs, acting=True)[0].chunk(2, -1)[0].tanh()
+        action_size = spaces.flatdim(self.action_space)
+        noise = torch.randn(len(obs), action_size, device=obs.device)
+        return self.sample(obs, noise, acting=True)[0]
+
+    def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
+        return self.forward(observation, deterministic)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        given = {"observation_space": self.observation_space, "action_space": self.action_space}
+        return {
+            **given,
+            "lr_schedule": None,
+            "hidden_dtype": self.actor.hidden_dtype,
+            **self.arguments,
+        }
+
+    def set_training_mode(self, mode: bool) -> None:
+        """No layer depends on the mode, so skip the walk that SB3 asks for at each step."""

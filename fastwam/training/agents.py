@@ -1,0 +1,146 @@
+"""Builds an SB3 agent from a config, refusing first what it could not train on."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from hydra.utils import get_class
+from stable_baselines3 import DQN
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
+
+from fastwam.agents.noise import create_noise
+from fastwam.agents.sac_settings import check_observations
+from fastwam.config.nodes import build
+from fastwam.config.settings import TrainSettings
+from fastwam.envs.spaces import describe
+from fastwam.errors import InputError, require_count, require_number
+from fastwam.imitation.trainer import BehaviourCloning
+from fastwam.policies.stored import policy_name
+from fastwam.runs.machine import require_memory
+from fastwam.runs.seeds import Stream, derive_seed
+from fastwam.training.devices import suits_gpu
+from fastwam.training.schedules import at_start
+
+_JPEG_SAVING = 15  # a stack of three raw frames, over one encoded frame
+# SB3 takes any value for these, and fails late or not at all.
+_LEAST_COUNTS = {
+    "batch_size": 1,
+    "buffer_size": 1,
+    "gradient_steps": 1,
+    "learning_starts": 0,
+    "n_epochs": 1,
+    "n_steps": 1,
+    "policy_delay": 1,
+    "target_update_interval": 1,
+    "train_freq": 1,
+}
+_GREATEST_NUMBERS = {
+    "clip_range": math.inf,
+    "exploration_final_eps": 1.0,
+    "exploration_fraction": 1.0,
+    "gae_lambda": 1.0,
+    "gamma": 1.0,
+    "learning_rate": math.inf,
+    "max_grad_norm": math.inf,
+    "target_noise_clip": math.inf,
+    "target_policy_noise": math.inf,
+    "tau": 1.0,
+    "vf_coef": math.inf,
+}
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What an algorithm's class means for building a run.
+
+    Attributes:
+        replays: Whether it is off-policy, and so has a replay buffer.
+        takes_frames: Whether our SAC does. None is for any other algorithm.
+    """
+
+    algorithm: type[BaseAlgorithm]
+    imitates: bool
+    replays: bool
+    is_discrete: bool
+    takes_frames: bool | None
+
+    @classmethod
+    def of(cls, algo: Mapping[str, Any]) -> "Traits":
+        try:
+            found = get_class(algo["_target_"])
+        except (ImportError, ValueError) as error:
+            raise InputError(
+                f"algo._target_={algo['_target_']} is not a class to import."
+            ) from error
+        if not issubclass(found, BaseAlgorithm):
+            raise InputError(f"algo._target_={algo['_target_']} is not an SB3 algorithm.")
+        kinds = (issubclass(found, kind) for kind in (BehaviourCloning, OffPolicyAlgorithm, DQN))
+        return cls(found, *kinds, getattr(found, "takes_frames", None))  # type: ignore[call-arg]
+
+
+def check_numbers(algo: Mapping[str, Any]) -> None:
+    for key, value in at_start("algo", algo).items():
+        if key in _LEAST_COUNTS:
+            require_count(f"algo.{key}", value, _LEAST_COUNTS[key])
+        if key in _GREATEST_NUMBERS:
+            require_number(f"algo.{key}", value, 0.0, _GREATEST_NUMBERS[key])
+
+
+def require_suitable_agent(settings: TrainSettings, envs: VecEnv) -> None:
+    """Refuse an algorithm that does not suit its settings, the env or the machine."""
+    traits, algo = Traits.of(settings.algo), settings.algo
+    check_numbers(algo)
+    off_policy, discrete = traits.replays, traits.is_discrete
+    name, actions = traits.algorithm.__name__, envs.action_space
+    if off_policy and not isinstance(actions, spaces.Discrete if discrete else spaces.Box):
+        kind = "discrete" if discrete else "continuous"
+        raise InputError(f"{name} needs {kind} actions, but the env's are {describe(actions)}.")
+    if settings.noise.get("type") != "none" and (discrete or not off_policy):
+        raise InputError(f"noise={settings.noise.get('type')} is set, but {name} takes no noise.")
+
+    if traits.takes_frames is False:
+        check_observations(name, envs.observation_space, False)  # frames would fail on memory first
+    key, needed = buffer_size(algo, envs)
+    require_memory(f"The buffer for algo.{key}={algo.get(key)}", needed)
+
+
+def buffer_size(algo: Mapping[str, Any], envs: VecEnv) -> tuple[str, int]:
+    """Return the setting that sizes the agent's buffer, and the bytes of a full one."""
+    traits, observation = Traits.of(algo), _bytes(envs.observation_space)
+    if not traits.replays:
+        key, rows = "n_steps", algo.get("n_steps", 0) * envs.num_envs
+    else:
+        key, rows = "buffer_size", algo.get("buffer_size", 0)
+        observation = observation // _JPEG_SAVING if traits.takes_frames else 2 * observation
+    return key, rows * (observation + _bytes(envs.action_space) + 12)
+
+
+def make_agent(
+    settings: TrainSettings, envs: VecEnv, schedules: Mapping[str, Any]
+) -> BaseAlgorithm:
+    algo, live = settings.algo, dict(schedules)
+    noise = create_noise(at_start("noise", settings.noise), spaces.flatdim(envs.action_space))
+    if noise is not None:
+        live["action_noise"] = noise
+    if Traits.of(algo).replays:
+        # SB3 counts a step of all the envs as one, which would cut the updates per agent step.
+        live["gradient_steps"] = algo.get("gradient_steps", 1) * envs.num_envs
+    # To SB3, "auto" is a GPU wherever there is one.
+    spares_gpu = settings.device == "auto" and not suits_gpu(algo, envs.observation_space)
+    live |= {"device": "cpu" if spares_gpu else settings.device, "env": envs}
+    algo = {**algo, "policy": policy_name(Traits.of(algo).algorithm, algo, envs)}
+    agent: BaseAlgorithm = build(
+        "algo", algo, seed=derive_seed(settings.seed, Stream.AGENT), **live
+    )
+    return agent
+
+
+def _bytes(space: spaces.Space[Any]) -> int:
+    if isinstance(space, spaces.Dict):
+        return sum(_bytes(part) for part in space.values())
+    return math.prod(space.shape or ()) * np.dtype(space.dtype).itemsize

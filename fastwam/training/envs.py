@@ -1,0 +1,136 @@
+"""Builds envs and their wrapper stacks from a config."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+
+from fastwam.config.nodes import build
+from fastwam.envs.contract import check_first_calls, require_learnable_spaces
+from fastwam.envs.journal import EpisodeJournal
+from fastwam.envs.monitor import EpisodeMonitor
+from fastwam.envs.types import Env
+from fastwam.envs.workers import WorkerVecEnv
+from fastwam.errors import InputError, suggest
+from fastwam.runs.signals import StopRequest
+from fastwam.training.schedules import at_start, is_schedule
+
+STACKS = ("wrappers", "eval_wrappers")
+
+OuterWrapper = Callable[[Env], Env] | None
+
+
+@dataclass(frozen=True)
+class EnvRecipe:
+    """The `env` and `wrapper` configs, and the folder under which wrappers write."""
+
+    env: Mapping[str, Any]
+    wrapper: Mapping[str, Any]
+    folder: Path
+
+    def __post_init__(self) -> None:
+        for stack in STACKS:
+            names = self.env.get(stack)
+            if not isinstance(names, list):
+                raise InputError(f"env.{stack} must be a list such as [time_limit], not {names!r}.")
+            for name in names:
+                if str(name) not in self.wrapper:
+                    hint = suggest(name, self.wrapper)
+                    raise InputError(f"env.{stack} lists {name}, which is not a wrapper. {hint}")
+
+    @property
+    def name(self) -> str:
+        """The task, such as push-v3 or Pendulum-v1."""
+        return str(self.env.get("task") or self.env.get("id") or self.env["_target_"])
+
+    @property
+    def simulator(self) -> dict[str, Any]:
+        return {key: value for key, value in self.env.items() if key not in STACKS}
+
+    def training_env(self, outer: OuterWrapper = None) -> EpisodeJournal:
+        env, layers = self.stack("wrappers")
+        return EpisodeJournal(env if outer is None else outer(env), layers)
+
+    def evaluation_env(self) -> Env:
+        return self.stack("eval_wrappers")[0]
+
+    def training_envs(
+        self, count: int, subprocess: bool, outer: OuterWrapper, stop: StopRequest
+    ) -> VecEnv:
+        make = partial(self.training_env, outer)
+        if not subprocess:
+            return DummyVecEnv([make] * count)
+        with closing(make()):
+            pass  # a mistake in the config is reported here, not as a dead worker
+        return WorkerVecEnv([make] * count, stop)
+
+    def without_filming(self) -> "EnvRecipe":
+        """Return the recipe less the wrappers that write files."""
+        stacks = {
+            stack: [name for name in self.env[stack] if "save_dir" not in self.wrapper[name]]
+            for stack in STACKS
+        }
+        return replace(self, env={**self.env, **stacks})
+
+    def at(self, scheduled: Mapping[str, float]) -> "EnvRecipe":
+        """Return the recipe with those of its schedules at these values, by dotted key."""
+
+        def settled(key: str, value: Any) -> Any:
+            return scheduled[key] if key in scheduled and is_schedule(key, value) else value
+
+        wrappers = {
+            name: {key: settled(f"wrapper.{name}.{key}", value) for key, value in node.items()}
+            for name, node in self.wrapper.items()
+        }
+        return replace(self, wrapper=wrappers)
+
+    def stack(self, stack: str) -> tuple[Env, dict[str, Env]]:
+        env, layers = _build_layer("env", self.simulator), {}
+        for name in self.env[stack]:
+            where = f"wrapper.{name}"
+            settings = at_start(where, self.wrapper[name])
+            if "save_dir" in settings:
+                settings["save_dir"] = str(self.folder / settings["save_dir"])
+            env = layers[name] = _build_layer(where, _whole_counts(settings), env)
+            for key, value in self.wrapper[name].items():
+                if is_schedule(f"{where}.{key}", value) and not hasattr(env, key):
+                    raise InputError(f"{where}.{key} takes no schedule: it is not an attribute.")
+        require_learnable_spaces(env)
+        return (env if isinstance(env, EpisodeMonitor) else EpisodeMonitor(env)), layers
+
+
+def with_wrappers(env: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """Return an env's config with those of `names` that it lacks, in that order.
+
+    They go outermost, where a camera draws once for each agent step, but inside any later name.
+    """
+    stacks = {stack: list(env[stack]) for stack in STACKS if isinstance(env.get(stack), list)}
+    for listed in stacks.values():
+        place = len(listed)
+        for name in reversed(names):
+            if name not in listed:
+                listed.insert(place, name)
+            place = listed.index(name)
+    return {**env, **stacks}
+
+
+def _build_layer(where: str, node: Mapping[str, Any], *inner: Env) -> Env:
+    if "_target_" not in node:
+        raise InputError(f"{where}._target_= is required: the class to build.")
+    layer = build(where, node, *inner)
+    if not isinstance(layer, gym.Env):
+        raise InputError(f"{where}._target_ gave a {type(layer).__name__}, not a gymnasium env.")
+    check_first_calls(layer)
+    return layer
+
+
+def _whole_counts(settings: dict[str, Any]) -> dict[str, Any]:
+    """Turn 2.0 into 2: schedules give floats, and some parameters count steps."""
+    return {
+        k: int(v) if isinstance(v, float) and v.is_integer() else v for k, v in settings.items()
+    }

@@ -1,0 +1,86 @@
+"""Builds a run that learns from demonstrations alone."""
+
+import logging
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any
+
+from fastwam.agents.adapter import Sb3Agent
+from fastwam.config.nodes import build
+from fastwam.errors import InputError
+from fastwam.evaluation.evaluator import Evaluator
+from fastwam.evaluation.held_out import HeldOut
+from fastwam.imitation.trainer import BehaviourCloning
+from fastwam.policies.codec import Codec
+from fastwam.policies.stored import stored_stats, stored_tokenizer
+from fastwam.runs.seeds import Stream, derive_seed
+from fastwam.training.agents import check_numbers
+from fastwam.training.data import DataDigest, split_episodes
+from fastwam.training.layout import LAYOUT_KEYS, data_spaces, imitation_stats, make_layout
+from fastwam.training.matching import require_matching_data
+from fastwam.training.parts import Bench, Parts, Stateful
+from fastwam.training.tokenizer import make_tokenizer
+
+log = logging.getLogger(__name__)
+
+
+def build_imitation(bench: Bench) -> Parts:
+    settings, episodes, last = bench.settings, bench.demonstrations, bench.last
+    if settings.reward_path:
+        raise InputError("reward.path is set, but imitation takes no reward.")
+    if episodes is None:
+        raise InputError("data.path= is required for imitation.")
+    if settings.noise["type"] != "none":
+        raise InputError(f"noise={settings.noise['type']} is set, but imitation takes no noise.")
+    check_numbers(settings.algo)
+    layout = make_layout(settings, episodes)
+
+    evaluator: Evaluator | HeldOut
+    if bench.recipe is None:
+        fitting, held = split_episodes(episodes)
+        spaces, evaluator = data_spaces(layout), HeldOut(held)
+    else:
+        env = bench.cleanup.enter_context(closing(bench.recipe.evaluation_env()))
+        require_matching_data(episodes, settings.data, bench.recipe, env, layout.cameras)
+        fitting, held = list(episodes), []
+        spaces, evaluator = (env.observation_space, env.action_space), bench.evaluator(env)
+
+    codec = Codec(
+        layout, stored_stats(last) if last else imitation_stats(settings, layout, fitting)
+    )
+    samples = codec.samples(fitting)
+    tokenizer = stored_tokenizer(last) if last else None
+    if last is None and settings.algo["transformer"] is not None:
+        tokenizer = make_tokenizer(settings.tokenizer, samples.chunks.numpy())
+
+    own = {key: value for key, value in settings.algo.items() if key not in LAYOUT_KEYS}
+    live: dict[str, Any] = {
+        "seed": derive_seed(settings.seed, Stream.AGENT),
+        **bench.schedules.live,
+    }
+    model = build("algo", own, codec, *spaces, tokenizer, device=settings.device, **live)
+    model.set_samples(samples)
+    log.info("Fitting %d of %d episodes.", len(fitting), len(episodes))
+
+    agent = _Imitator(model)
+    frames = [samples.frames.numpy(), *(e.frames[key] for e in held for key in layout.cameras)]
+    stateful: dict[str, Stateful] = {
+        "data": DataDigest(settings.data, episodes, frames),
+        "agent": agent,
+        "schedules": bench.schedules,
+    }
+    return Parts(bench, agent, evaluator, lambda: model.actor, codec.stats, stateful)
+
+
+class _Imitator(Sb3Agent):
+    """Takes gradient steps, after any of which the state can be saved."""
+
+    model: BehaviourCloning
+    lookahead = 0
+
+    def train(self, total: int) -> Generator[bool, None, None]:
+        self.restore_randomness()
+        yield True
+        while self.model.num_timesteps < total and not self._stopping:
+            self.model.step(total)
+            yield True

@@ -1,0 +1,110 @@
+"""Finds a run's statistics, and wraps its envs in the normalizer."""
+
+import logging
+from contextlib import closing
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+
+from fastwam.config.settings import NormalizerSettings, TrainSettings
+from fastwam.data.cache import cached_stats
+from fastwam.data.episodes import Demonstrations
+from fastwam.data.normalizer import LinearNormalizer, needs_stats
+from fastwam.data.stats import Stats, compute_stats
+from fastwam.data.stats_file import load_stats
+from fastwam.envs.normalize import FLAT_KEY, float_fields, normalize_fixed, normalize_running
+from fastwam.envs.probe import probe_episodes
+from fastwam.errors import InputError
+from fastwam.training.data import data_stats, read_stats
+from fastwam.training.envs import EnvRecipe
+
+log = logging.getLogger(__name__)
+
+_RUNNING = "running"
+# The seed is not the run's, so that all the seeds of a sweep share one entry of the cache.
+_PROBE = {"hold": 5, "seed": 0}
+
+
+def find_stats(
+    run: TrainSettings, recipe: EnvRecipe, space: spaces.Space[Any], episodes: Demonstrations | None
+) -> Stats | None:
+    """Return the statistics that the mode needs: from a file, the data, or random episodes."""
+    settings = run.normalizer
+    modes = [settings.mode, *settings.exception_mode.values()]
+    if settings.mode in (None, _RUNNING) or not any(needs_stats(str(mode)) for mode in modes):
+        if settings.stats is not None:
+            raise InputError(
+                f"normalizer.stats is set, but the mode {settings.mode} uses no statistics. "
+                "Choose normalizer=zscore, minmax or quantile."
+            )
+        return None
+    if episodes is not None:
+        data = replace(run.data, horizon=1)
+        if settings.stats is not None:
+            return read_stats(settings.stats, episodes, data)
+        return data_stats(data, episodes, settings.cache_dir, settings.strict_cache)
+    if settings.stats is not None:
+        return load_stats(settings.stats)
+    if not float_fields(space):
+        return None
+
+    recipe = recipe.without_filming()
+    inputs = {
+        "env": recipe.simulator,
+        "wrappers": [recipe.wrapper[name] for name in recipe.env["wrappers"]],
+        "probe": {"steps": settings.probe_steps, **_PROBE},
+        "versions": {name: metadata.version(name) for name in ("gymnasium", "metaworld", "mujoco")},
+        "space": str(space),
+    }
+
+    def probe() -> Stats:
+        with closing(recipe.training_env()) as env:
+            return compute_stats(probe_episodes(env.env, settings.probe_steps, **_PROBE))
+
+    if not _is_published(recipe):
+        return probe()
+    return cached_stats(Path(settings.cache_dir).expanduser(), inputs, probe, settings.strict_cache)
+
+
+def _is_published(recipe: EnvRecipe) -> bool:
+    """Say whether versions decide all of the env's code and files. A user's own may be edited."""
+    layers = [recipe.env, *(recipe.wrapper[name] for name in recipe.env["wrappers"])]
+    sources = [layer["_target_"] for layer in layers]
+    if "id" in recipe.env:
+        sources.append(getattr(gym.registry.get(recipe.env["id"]), "entry_point", None))
+    is_ours = all(str(source).startswith(("fastwam.", "gymnasium.")) for source in sources)
+    return is_ours and not recipe.env.get("kwargs")  # which may name a file
+
+
+def normalize(
+    envs: VecEnv, settings: NormalizerSettings, stats: Stats | None, gamma: float
+) -> VecEnv:
+    """Wrap `envs` as `settings` say, if they ask for anything."""
+    reward_gamma = gamma if settings.rewards else None
+    parts = float_fields(envs.observation_space)
+    if settings.exception_mode and settings.mode in (None, _RUNNING):
+        raise InputError(f"normalizer.exception_mode does not go with the mode {settings.mode}.")
+    if settings.mode is None or not parts:
+        return envs if reward_gamma is None else normalize_fixed(envs, {}, reward_gamma)
+    if settings.mode == _RUNNING:
+        return normalize_running(envs, settings.min_std, reward_gamma)
+
+    state = (stats or {}).get("state", {})
+    if list(parts) == [FLAT_KEY] and state and FLAT_KEY not in state:  # the keys, side by side
+        shared = set.intersection(*map(set, state.values()))
+        state = {FLAT_KEY: {n: torch.cat([s[n] for s in state.values()], -1) for n in shared}}
+    normalizer = LinearNormalizer(
+        shape_meta={"state": [{"key": k, "shape": spaces.flatdim(v)} for k, v in parts.items()]},
+        use_stepwise_action_norm=False,
+        default_mode=settings.mode,
+        exception_mode={"state": settings.exception_mode},
+        stats={"state": state},
+        min_std=settings.min_std,
+    )
+    return normalize_fixed(envs, normalizer.normalizers["state"], reward_gamma)

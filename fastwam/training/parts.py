@@ -1,0 +1,134 @@
+"""What a run is made of, and what its builders share."""
+
+from collections.abc import Callable, Generator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+from gymnasium.wrappers import TransformAction
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from fastwam.config.nodes import Config, flatten
+from fastwam.config.settings import TrainSettings
+from fastwam.data.episodes import Demonstrations
+from fastwam.data.stats import Stats
+from fastwam.envs.rendering import open_camera
+from fastwam.envs.types import Env
+from fastwam.errors import InputError
+from fastwam.evaluation.evaluator import Evaluator
+from fastwam.evaluation.held_out import HeldOut
+from fastwam.evaluation.player import OneEnv, Player
+from fastwam.policies.policy import Policy
+from fastwam.runs.checkpoint import Checkpoint
+from fastwam.runs.folder import RunFolder
+from fastwam.runs.signals import StopRequest
+from fastwam.training.data import load_data
+from fastwam.training.envs import EnvRecipe
+from fastwam.training.schedules import Schedules
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> Any: ...
+
+    def load_state_dict(self, state: Any, /) -> object: ...
+
+
+class Agent(Stateful, Protocol):
+    """What learns. `agents.adapter.Sb3Agent` explains these."""
+
+    @property
+    def model(self) -> BaseAlgorithm: ...
+
+    @property
+    def lookahead(self) -> float: ...
+
+    def train(self, total: int) -> Generator[bool, None, None]: ...
+
+    def stop(self) -> None: ...
+
+
+class Bench:
+    """What every kind of run is built from. Building writes nothing.
+
+    Args:
+        config: The run's, for its checkpoints.
+        settings: The same, typed.
+        last: The checkpoint to go on from, if any.
+        cleanup: Takes the envs, to close them.
+
+    Attributes:
+        changed: The keys that differ from those of `last`.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        settings: TrainSettings,
+        folder: RunFolder,
+        last: Checkpoint | None,
+        cleanup: ExitStack,
+    ) -> None:
+        self.config, self.settings, self.folder = config, settings, folder
+        self.last, self.cleanup = last, cleanup
+        now = dict(flatten(config))
+        before = now if last is None else dict(flatten(last.read("config.yaml")))
+        self.changed = {key for key in before | now if before.get(key) != now.get(key)}
+        env = settings.env
+        self.recipe = None if env is None else EnvRecipe(env, settings.wrapper, folder.path)
+        self.schedules = Schedules(config, self.changed)
+        self.stop = StopRequest()
+        self.on_evaluation_step: Callable[[], None] = lambda: None
+
+    @cached_property
+    def demonstrations(self) -> Demonstrations | None:
+        return load_data(self.settings.data) if self.settings.data.paths else None
+
+    def evaluator(self, env: Env, may_stop: bool = True) -> Evaluator:
+        rules, video = self.settings.eval, self.settings.video
+        if (adaptive := self.schedules.adaptive) and not rules.every:
+            raise InputError(f"{', '.join(adaptive)} follows evaluation, but eval.every=0.")
+        if video.episodes:
+            open_camera(env, video.resolution, video.camera).close()
+
+        def interruptible(action: Any) -> Any:
+            self.on_evaluation_step()
+            return action
+
+        envs = OneEnv(TransformAction(env, interruptible, None))
+        return Evaluator(
+            Player(envs, rules.deterministic, rules.max_steps),
+            self.settings.seed,
+            rules.episodes,
+            rules.stop_at if may_stop else None,
+            rules.confirm_episodes,
+            self.folder.metrics,
+        )
+
+
+@dataclass
+class Parts:
+    """A run's live objects.
+
+    Attributes:
+        policy: Returns the policy as it is now.
+        stateful: What a checkpoint holds beside the policy, by name, in the order of restoring.
+        scheduled: Returns the values of the wrappers' scheduled settings.
+        scores_choose: Whether evaluation may pick `best/`.
+    """
+
+    bench: Bench
+    agent: Agent
+    evaluator: Evaluator | HeldOut
+    policy: Callable[[], Policy]
+    stats: Stats | None
+    stateful: Mapping[str, Stateful]
+    sim_steps: Callable[[], int] = int
+    scheduled: Callable[[], dict[str, float]] = field(default=dict)
+    scores_choose: bool = True
+
+    def __post_init__(self) -> None:
+        if isinstance(self.evaluator, Evaluator):
+            self.evaluator.watch(self.bench.schedules.adaptive, self.policy())
+        elif self.bench.schedules.adaptive:
+            raise InputError("An adaptive schedule follows evaluation in an env, but env=none.")

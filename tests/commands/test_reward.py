@@ -1,0 +1,115 @@
+import shutil
+import signal
+
+import pytest
+import torch
+from huggingface_hub import hf_hub_download
+
+from fastwam.rewards import load_reward
+from tests.commands.test_resume import fault, history
+from tests.commands.test_train import events, weights
+from tests.toy import SEEN_POINT, TINY_SAC, TINY_STOCK, point_clips, write_video
+
+SMALL = ["reward.size=32", "reward.batch_size=32"]
+REFIT = ["reward.refit.every=60", "reward.refit.steps=3", "reward.refit.batch_size=8"]
+QUICK = [*SEEN_POINT, *TINY_SAC, *REFIT, "reward.path=model", "steps=200", "eval.every=100"]
+
+
+@pytest.fixture(scope="module")
+def cli(module_cli):
+    """With a folder of videos, and the default model of them."""
+    (module_cli.cwd / "my vidéos").mkdir()
+    for index, clip in enumerate(point_clips(6)):
+        write_video(module_cli.cwd / f"my vidéos/{index}.mp4", clip)
+    fitted = module_cli.ok("reward", "data.path=my vidéos", *SMALL, "reward.steps=100", "out=model")
+    assert "Warning" not in fitted.stdout
+    return module_cli
+
+
+def test_an_agent_learns_from_videos_alone(cli):
+    report = cli.json("model/report.json")
+    assert report["held_out"] == 1 and report["rank_correlation"] > 0.8
+    assert (cli.cwd / "model/progress.png").stat().st_size > 10_000
+
+    overrides = ["steps=1200", "reward.refit.every=300", "eval.every=600", "eval.episodes=20"]
+    done = cli.ok("train", *QUICK, *overrides, "eval.stop_at=0", "run_dir=learned")
+    assert "Warning" not in done.stdout
+    result = cli.json("learned/result.json")
+    assert result["steps"] == 1200 and result["return_mean"] > -5  # standing still earns -10
+    assert not (cli.cwd / "learned/checkpoints/best").exists()
+    board = events(cli.cwd / "learned")
+    assert board.Scalars("rollout/env_reward")[-1].value < 0
+    assert board.Scalars("rollout/learned_reward")[-1].value > 0.2
+    assert {"rollout/success_rate", "train/reward_loss"} <= set(board.Tags()["scalars"])
+    cli.ok("eval", "checkpoint=learned", "episodes=2", "video.episodes=0")
+
+
+def test_the_envs_reward_and_success_change_no_weight_and_resuming_changes_nothing(cli):
+    common = [*QUICK, "n_envs=2", "eval.stop_at=0.5", "eval.confirm_episodes=0"]
+    cli.ok("train", *common, "run_dir=plain")
+    cli.ok("train", *common, "+env.kwargs.scrambled=true", "run_dir=scrambled")
+    stopped = cli.start("train", *common, *fault("SIGTERM", 69, "sent"), "run_dir=resumed")
+    assert stopped.wait().code == 128 + signal.SIGTERM
+    cli.ok("train", "resume=resumed")
+
+    def learned(run):
+        state = torch.load(cli.cwd / run / "checkpoints/last/resume.pt")
+        return weights(cli.cwd / run), state["reward_model"]
+
+    for run in ("scrambled", "resumed"):
+        torch.testing.assert_close(learned(run), learned("plain"), rtol=0, atol=0)
+    assert history(cli, "resumed") == history(cli, "plain") != history(cli, "scrambled")
+    fitted = load_reward(cli.cwd / "model").state_dict()
+    assert any((fitted[name] != weight).any() for name, weight in learned("plain")[1].items())
+
+
+def test_with_refitting_off_the_model_stays_as_it_was_fitted(cli):
+    frozen = [override for override in QUICK if not override.startswith("reward.refit.every")]
+    cli.ok("train", *frozen, "reward.refit.every=0", "run_dir=frozen")
+    stored = torch.load(cli.cwd / "frozen/checkpoints/last/resume.pt")["reward_model"]
+    fitted = load_reward(cli.cwd / "model").state_dict()
+    torch.testing.assert_close(stored, fitted, rtol=0, atol=0)
+
+
+def test_ppo_gets_its_rewards_from_the_wrapper_alone(cli):
+    ppo = [*SEEN_POINT, "algo=ppo", *TINY_STOCK, "algo.n_steps=32", "steps=64", "reward.path=model"]
+    assert "Only off-policy agents refit" in cli.ok("train", *ppo, "run_dir=ppo").stdout
+    cli.ok("train", *ppo, "+env.kwargs.scrambled=true", "run_dir=ppo_scrambled")
+    runs = [weights(cli.cwd / run) for run in ("ppo", "ppo_scrambled")]
+    torch.testing.assert_close(*runs, rtol=0, atol=0)
+
+
+def test_another_camera_is_flagged(cli, opengl):
+    short = ["wrapper.time_limit.max_path_length=8"]
+    cli.ok("collect", *short, "episodes=3", "keep_failures=true", "frames=true", "out=demos.hdf5")
+    cli.ok("reward", "data.path=demos.hdf5", "reward=tcc", "reward.steps=2", "out=tcc")
+    assert cli.json("tcc/reward.json")["camera"] == "closeup"
+    train = ["train", *short, "reward.path=tcc", "normalizer=none", "steps=4", "video.episodes=0"]
+    assert "Warning" not in cli.ok(*train, "eval.every=0").stdout
+    flagged = cli.ok(*train, "eval.every=0", "env.camera=corner2").stdout
+    assert "fitted with camera closeup, but this run has corner2" in flagged
+    assert "looks unlike" in flagged
+
+
+def test_a_pretrained_encoder_from_a_folder_stays_inside_the_model(cli, resnet18):
+    (cli.cwd / "resnet").mkdir()
+    shutil.copy(hf_hub_download(resnet18, "model.safetensors"), cli.cwd / "resnet")
+    options = ["reward=classifier", "reward.encoder=resnet", "reward.steps=15", "out=pretrained"]
+    cli.ok("reward", "data.path=my vidéos", *SMALL, *options)
+    shutil.rmtree(cli.cwd / "resnet")
+    assert cli.json("pretrained/report.json")["rising"] == 1
+    assert load_reward(cli.cwd / "pretrained")(torch.zeros(2, 3, 32, 32)).shape == (2,)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["reward", "data.path=my vidéos", "out=model"], "out=model is not empty"),
+        (["reward", "data.path=my vidéos", "data.episodes=2"], "3 videos or more, not 2"),
+        (["reward", "data.path=my vidéos/0.mp4"], "not a folder of videos"),
+        (["train", *QUICK, "env.wrappers=[terminate_on_success]"], "uses the env's own reward"),
+        (["train", *QUICK, "schedule@algo.learning_rate=adaptive"], "follows the env's own"),
+    ],
+)
+def test_a_mistake_is_refused(cli, arguments, cause):
+    assert cause in cli.refused(*arguments)
