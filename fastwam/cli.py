@@ -22,6 +22,8 @@ from fastwam.errors import FastwamError, suggest
 from fastwam.runs.installation import CONF
 from fastwam.version import __version__
 
+__all__ = ["main"]
+
 
 class Command(NamedTuple):
     module: str  # of fastwam.commands, with a `main(cfg)`; the config is <command>.yaml

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from numbers import Integral, Real
 
+__all__ = ["FastwamError", "InputError", "NonFiniteError"]
+
 
 class FastwamError(Exception):
     """A failure whose message is all that the user needs."""

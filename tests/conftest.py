@@ -60,6 +60,7 @@ class Cli:
     def __init__(self, tmp_path_factory):
         self._mktemp = tmp_path_factory.mktemp
         self.cwd = self._mktemp("cwd")
+        self.prepare = None  # a function and its arguments, which each command calls first
         self.environ = {"FASTWAM_CACHE": str(self.cwd / ".cache")}
         self.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
 
@@ -67,7 +68,7 @@ class Cli:
         streams = self._mktemp("streams")
         for name in ("stdout", "stderr"):
             (streams / name).touch()
-        call = ([str(arg) for arg in args], self.cwd, self.environ, streams, sys.path)
+        call = ([str(arg) for arg in args], self.cwd, self.environ, streams, sys.path, self.prepare)
         process = FORKSERVER.Process(target=forked.run_command, args=call)
         process.start()
         return Command(process, streams)

@@ -11,7 +11,7 @@ from fastwam import cli
 from tests import toy  # noqa: F401  (registers its envs)
 
 
-def run_command(args, cwd, environ, streams, path):
+def run_command(args, cwd, environ, streams, path, prepare):
     os.setsid()  # so that a test can signal the command's whole group
     os.chdir(cwd)
     os.environ.update(environ)
@@ -21,6 +21,8 @@ def run_command(args, cwd, environ, streams, path):
     sys.argv = ["fastwam", *args]
     if not any(re.fullmatch("-m|--multirun|hydra.mode=.*", arg) for arg in args):
         Hydra.get_mode = lambda *_, **__: None  # which composes the whole config to find none
+    if prepare is not None:
+        prepare[0](*prepare[1:])
     try:
         cli.main()
     finally:  # joblib stops its idle workers in an exit hook that a forked process skips

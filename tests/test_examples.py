@@ -5,9 +5,12 @@ import sys
 
 import pytest
 import yaml
+from torch.testing import assert_close
 
 from fastwam.data import load_episodes
+from tests.commands.test_train import weights
 from tests.conftest import ROOT
+from tests.toy import POINT, TINY_SAC
 
 OWN = ["--config-dir", "conf"]
 
@@ -84,3 +87,12 @@ def test_the_plain_script_runs(tmp_path, monkeypatch):
     evaluation = runpy.run_path(str(ROOT / "examples/plain_sb3.py"))["evaluation"]
     assert evaluation.scores["return_mean"] < 0 and "action_change" in evaluation.metrics
     assert (tmp_path / "outputs/plain_sb3/best_model.zip").exists()
+
+
+def test_the_example_algorithm_resumes_exactly_with_its_own_state(project):
+    job = ["train", *OWN, *POINT, "algo=curious", *TINY_SAC, "algo.bonus=5"]
+    project.ok(*job, "steps=150", "run_dir=unbroken")
+    project.ok(*job, "steps=70", "run_dir=run")
+    assert "Warning" not in project.ok("train", *OWN, "resume=run", "steps=150").stdout
+    assert_close(weights(project.cwd / "run"), weights(project.cwd / "unbroken"), rtol=0, atol=0)
+    project.ok("eval", *OWN, "checkpoint=run", "episodes=1", "video.episodes=0")

@@ -1,18 +1,22 @@
-"""Files that version 1 of each format wrote. The other formats' tests stand beside their code."""
+"""Files that each version of each format wrote. The other formats' tests stand beside their code."""
 
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from fastwam import load_policy
+from fastwam.agents import FastSAC
 from fastwam.data import load_stats
 from fastwam.data.stats_file import stats_to_json
 from fastwam.reports.runs import read_runs
 from fastwam.rewards.fitted import FittedReward
 from fastwam.rewards.models import score_frames
-from tests.toy import draw_point
+from fastwam.runs.checkpoint import Checkpoint
+from fastwam.training.migration import read_state
+from tests.toy import Point, draw_point, write_demonstrations
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -46,3 +50,28 @@ def test_a_run_of_format_1_from_frames_and_a_learned_reward_still_acts_and_resum
         shutil.copytree(FIXTURES / name, cli.cwd / name)
     cli.ok("train", "resume=pixel_run_v1", "steps=50")
     assert [line["step"] for line in cli.jsonl("pixel_run_v1/evaluations.jsonl")] == [30, 50]
+
+
+@pytest.mark.parametrize("name", ["bc_run_v1", "td3_run_v1", "run_v2"])
+def test_a_stored_run_acts_alike_and_resumes_with_all_its_state(cli, name):
+    recorded = json.loads((FIXTURES / name / "actions.json").read_text())
+    actions, _ = load_policy(FIXTURES / name).predict(recorded["observations"])
+    np.testing.assert_allclose(actions, recorded["actions"], atol=1e-5)
+
+    write_demonstrations(cli.cwd / "demos.hdf5", episodes=5)
+    shutil.copytree(FIXTURES / name, cli.cwd / "run")
+    before = read_state(Checkpoint.open(cli.cwd / "run"))["agent"]
+    assert "Warning" not in cli.ok("train", "resume=run", "steps=44", "algo.learning_rate=0").stdout
+    after = read_state(Checkpoint.open(cli.cwd / "run/checkpoints/last"))["agent"]
+    assert after["model"][1]["_n_updates"][1] >= before["model"][1]["_n_updates"][1] > 0
+    if name != "bc_run_v1":
+        old, new = (state["buffer"][1]["observations"][1] for state in (before, after))
+        np.testing.assert_array_equal(new[: len(old)], old)
+    assert [line["step"] for line in cli.jsonl("run/evaluations.jsonl")] == [40, 44]
+
+
+def test_an_agent_that_sb3_saved_under_the_first_release_acts_alike_and_learns_on():
+    model = FastSAC.load(FIXTURES / "sb3_model_v1.zip", env=Point(), device="cpu")
+    action, _ = model.predict(np.array([0.5, 7.0], np.float32), deterministic=True)
+    np.testing.assert_allclose(action, [-0.47685707], atol=1e-5)
+    assert model.learn(32, reset_num_timesteps=False)._n_updates > 16

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -81,6 +82,8 @@ class Point(gym.Env):
             Path(self._fault_once).touch()
         if self._fault == "exit":
             os._exit(1)
+        if self._fault == "hang":
+            time.sleep(1000)
         if self._fault == "raise":
             raise RuntimeError("The simulator broke.")
         if self._fault.startswith("SIG"):

@@ -15,6 +15,7 @@ from fastwam.errors import require_count, require_number
 from fastwam.nn import AddGaussianNoise, consistency_loss, momentum_update, random_shift
 from fastwam.nn.adamw import FusedAdamW
 from fastwam.policies.pixel_sac import PixelSACPolicy
+from fastwam.runs.seeds import own_randomness
 
 
 class PixelSAC(FastSAC):
@@ -84,6 +85,10 @@ class PixelUpdate(Update):
     agent: PixelSAC
 
     def __call__(self, batch: Batch, learning_rate: Tensor, done: int) -> dict[str, Tensor]:
+        with own_randomness(int(self.agent._generators.learner.integers(2**32))):  # for the shifts
+            return self._update(batch, learning_rate, done)
+
+    def _update(self, batch: Batch, learning_rate: Tensor, done: int) -> dict[str, Tensor]:
         agent, policy = self.agent, self.agent.policy
         obs, next_obs = batch.observations, batch.next_observations
         frames, next_frames = (random_shift(policy.frames(o), agent.shift) for o in (obs, next_obs))

@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_map
 
 from fastwam.agents.update import Batch
 from fastwam.policies.sac import FastSACPolicy
+from fastwam.runs.seeds import own_randomness
 
 _Scaling = tuple[np.ndarray, np.ndarray, float]  # mean, factor and limit
 
@@ -80,7 +81,10 @@ class Sampler:
     def draw(
         self, count: int, normalizer: VecNormalize | None, generator: np.random.Generator
     ) -> Transitions:
-        obs, actions, next_obs, dones, rewards, discounts = self.buffer.sample(count, normalizer)
+        with own_randomness(int(generator.integers(2**32))):
+            obs, actions, next_obs, dones, rewards, discounts = self.buffer.sample(
+                count, normalizer
+            )
         discounts = (1 - dones) * (self._gamma if discounts is None else discounts)
         columns = (column.float().cpu().numpy().ravel() for column in (rewards, discounts))
         return Transitions(self._flatten(obs), actions.float(), self._flatten(next_obs), *columns)

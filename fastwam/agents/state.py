@@ -108,7 +108,7 @@ def restore(current: Any, state: State, name: str) -> Any:
     elif kind == "generator":
         _restore_generator(current, content)
     elif kind == "attributes":
-        for key, item in content.items():
+        for key, item in (pair for pair in content.items() if pair[1][0] != "kept"):
             vars(current)[key] = restore(vars(current).get(key), item, f"{name}.{key}")
     return current
 

@@ -16,6 +16,7 @@ from fastwam.policies.actors import ChunkActor
 from fastwam.policies.chunk_network import ChunkNetwork
 from fastwam.policies.codec import Codec, Samples
 from fastwam.policies.policy import Policy
+from fastwam.runs.seeds import Stream, derive_seed, own_randomness
 from fastwam.tokenizer import WaveletActionProcessor
 
 
@@ -94,7 +95,8 @@ class BehaviourCloning(BaseAlgorithm):
 
     def step(self, total_timesteps: int, log_interval: int = 100) -> None:
         """Take the next of `total_timesteps` gradient steps."""
-        self._update(remaining=1 - self.num_timesteps / total_timesteps)
+        with own_randomness(derive_seed(self.seed or 0, Stream.UPDATE, self._n_updates)):
+            self._update(remaining=1 - self.num_timesteps / total_timesteps)
         self.num_timesteps += 1
         if self.num_timesteps % log_interval == 0:
             self.logger.dump(self.num_timesteps)

@@ -14,6 +14,7 @@ from fastwam.nn.adamw import FusedAdamW
 from fastwam.rewards.buffer import RelabellingBuffer
 from fastwam.rewards.fitted import FittedReward
 from fastwam.rewards.methods import Clips, Method, Progress
+from fastwam.runs.seeds import Stream, derive_seed, own_randomness
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +108,8 @@ class Refit(BaseCallback):
         self._due = step + max(settings.every, round(settings.growth * step))
         self._buffer.flush()
         rates = [settings.learning_rate * (1 - i / settings.steps) for i in range(settings.steps)]
-        self.logger.record("train/reward_loss", self._descent.run(self._loss, rates))
+        with own_randomness(derive_seed(self.model.seed or 0, Stream.REFIT, step)):
+            self.logger.record("train/reward_loss", self._descent.run(self._loss, rates))
         self._buffer.relabel()
 
     def _loss(self) -> Tensor:

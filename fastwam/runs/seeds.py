@@ -19,6 +19,8 @@ class Stream(IntEnum):
     AGENT = 0
     TRAINING = 1
     EVALUATION = 2
+    UPDATE = 3
+    REFIT = 4
 
 
 def derive_seed(seed: int, *path: int) -> int:

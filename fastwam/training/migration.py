@@ -34,7 +34,7 @@ def _agent(old: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
     windows = {name: deque(entries, length) for name, entries in old["windows"].items()}
     model = {name: capture(value) for name, value in (old["attributes"] | windows).items()}
     noises = [("attributes", {"noise_prev": capture(previous)}) for previous in old["noise"]]
-    several = ("attributes", {"noises": ("list", (noises, None))})
+    several = ("attributes", {"_noises": ("list", (noises, None))})
     cuda = old["generators"]["cuda"]
     return {
         "model": ("attributes", model | {"action_space": ("generator", old["action_generator"])}),

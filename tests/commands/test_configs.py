@@ -92,6 +92,11 @@ def test_every_option_builds(option, tmp_path, monkeypatch):
         ("reward=tcc", "reward is for `fastwam reward`"),
         ("reward.path=nowhere", "nowhere has no reward.json"),
         ("env=gym env.wrappers=[camera]", "Use pixel_sac"),
+        ("checkpoint=X", "checkpoint is a section: set checkpoint.NAME, not checkpoint=X. To go"),
+        ("eval=5", "eval is a section"),
+        ("run_dir=[a]", "run_dir takes one value, not ['a']"),
+        ("steps={a:1}", "steps takes one value"),
+        ("video.resolution=64", "video.resolution takes a list"),
         ("resume=nowhere", "resume=nowhere is not a training run"),
     ],
 )

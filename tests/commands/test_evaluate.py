@@ -156,4 +156,25 @@ def test_a_run_of_format_1_still_acts_and_resumes(cli):
     np.testing.assert_allclose(actions, recorded["sac"], atol=1e-5)
     shutil.copytree(FIXTURES / "run_v1", cli.cwd / "run")
     cli.ok("train", "resume=run", "steps=50")
+    assert "hold_rate: 0.0" in (cli.cwd / "run/config.yaml").read_text()  # as it began
     assert [line["step"] for line in cli.jsonl("run/evaluations.jsonl")] == [40, 50]
+
+
+def test_a_run_from_frames_keeps_its_wrappers_under_another_env(cli):
+    shutil.copytree(FIXTURES / "pixel_run_v1", cli.cwd / "run")
+    for name, more in {"stored": [], "chosen": ["env=gym"]}.items():
+        cli.ok("eval", "checkpoint=run", *more, *QUICK, f"run_dir={name}")
+    assert cli.json("chosen/result.json")["episodes"] == cli.json("stored/result.json")["episodes"]
+
+
+def test_a_users_own_run_needs_no_trust_but_a_strangers_copy_of_it_does(cli):
+    own = ["env.id=tests.toy:Point-v0", *TINY_SAC, "steps=20"]
+    assert "trust=true" not in cli.ok("train", *POINT, *own, "run_dir=run").stdout
+    cli.ok("train", "resume=run", "steps=40")
+    cli.ok("eval", "checkpoint=run", *QUICK)
+    rewrite_config(cli.cwd / "run", cli.cwd / "edited", "env", {"kwargs": {"scale": 2}})
+    assert "trust=true" in cli.refused("eval", "checkpoint=edited", *QUICK)
+
+    cli.environ["FASTWAM_CACHE"] += "_of_somebody_else"
+    assert "trust=true" in cli.ok("train", "resume=run", "steps=60", "trust=true").stdout
+    assert "trust=true" in cli.refused("eval", "checkpoint=run/checkpoints/last", *QUICK)

@@ -7,7 +7,6 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-import torch
 
 import fastwam
 from tests.commands.test_resume import assert_same_run
@@ -111,12 +110,13 @@ def test_a_policy_learns_from_frames_alone(cli):
     assert metrics["action_error"]["mean"] < 0.25 * metrics["repeat_error"]["mean"]
 
 
-def test_sac_learns_from_demonstrations_in_its_batches(cli, demos):
-    for share in (0, 0.5):
-        overrides = [*TINY_SAC, demos, f"algo.demonstration_share={share}", "steps=100"]
-        assert "Mixing in 20" in cli.ok("train", *POINT, *overrides, f"run_dir={share}").stdout
-    without, mixed = (torch.load(cli.cwd / f"{s}/checkpoints/last/weights.pt") for s in (0, 0.5))
-    assert not torch.equal(without["critic.weight0"], mixed["critic.weight0"])
+def test_sac_learns_from_demonstrations_where_its_own_steps_earn_nothing(cli, demos):
+    job = [*POINT, *TINY_SAC, demos, "+env.kwargs.scale=0", "steps=900", "eval.episodes=20"]
+    for share in (0, 1):
+        done = cli.ok("train", *job, f"algo.demonstration_share={share}", f"run_dir={share}")
+        assert "Mixing in 20" in done.stdout
+    without, mixed = (cli.json(f"{share}/result.json")["success_final"] for share in (0, 1))
+    assert without < 0.5 < 0.8 < mixed
 
 
 @pytest.fixture(scope="module")

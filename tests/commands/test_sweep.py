@@ -11,9 +11,10 @@ import pytest
 import torch
 import yaml
 
+from fastwam.runs.machine import usable_cores
 from tests.commands.test_resume import contents, fault
 from tests.commands.test_train import weights
-from tests.toy import POINT, TINY_SAC
+from tests.toy import POINT, TINY_BC, TINY_SAC, write_demonstrations
 
 JOB = [*POINT, "env.id=tests.toy:Point-v0", *TINY_SAC, "steps=100", "eval.every=50"]
 
@@ -56,6 +57,8 @@ def test_a_sweep_gives_what_its_jobs_give_alone(cli, alone, launcher):
     cli.ok("train", "-m", *JOB, "seed=0,1", f"hydra/launcher={launcher}")
     (sweep,) = (cli.cwd / "outputs").iterdir()
     assert_as_alone(sweep, alone)
+    cores = cli.json(sweep / "0/provenance.json")["hardware"]["cores"]
+    assert cores == (usable_cores() if launcher == "basic" else 1)
 
 
 def test_a_crash_or_a_bad_value_fails_only_its_own_job(cli):
@@ -112,3 +115,12 @@ def test_a_search_outlives_a_diverged_trial_and_names_the_best(cli):
     named = yaml.safe_load((cli.cwd / "s/optimization_results.yaml").read_text())
     assert named["best_value"] == best
     assert "Best parameters" in done.stdout
+
+
+def test_a_search_without_a_simulator_lowers_the_held_out_error(cli):
+    write_demonstrations(cli.cwd / "demos.hdf5", episodes=5)
+    job = ["env=none", "algo=bc", *TINY_BC, "data.path=demos.hdf5", "steps=5"]
+    search = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=1", "seed=choice(0,1)"]
+    cli.ok("train", "-m", *job, *search, "hydra.sweep.dir=s")
+    named = yaml.safe_load((cli.cwd / "s/optimization_results.yaml").read_text())
+    assert named["best_value"] == -cli.json("s/0/result.json")["metrics"]["action_error"]["mean"]
