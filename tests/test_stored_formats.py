@@ -1,4 +1,4 @@
-"""Files that each version of each format wrote. The other formats' tests stand beside their code."""
+"""Files that each version of each format wrote. Others are tested beside their code."""
 
 import json
 import shutil

@@ -19,7 +19,9 @@ from fastwam.envs.draft import draft_model
 from fastwam.envs.types import Env, Frame
 from fastwam.errors import FastwamError, InputError, require_count
 
-OPENGL_HINT = "On Debian or Ubuntu: sudo apt-get install libegl1 libgl1-mesa-dri libgl1"
+OPENGL_HINT = (
+    "On Debian or Ubuntu: sudo apt-get install libegl1 libgl1-mesa-dri libgl1 libglib2.0-0"
+)
 
 View = str | Mapping[str, Any]
 

@@ -47,7 +47,11 @@ _COLOURS = (
 )
 _MARKERS = "os^Dv<>PX*h"
 _PUBLISHED = {"linestyle": "--", "linewidth": 0.8, "marker": ".", "markersize": 2}
-_CLOCKS = {"step": "Steps", "train_seconds": "Seconds of training", "sim_steps": "Simulator steps"}
+_CLOCKS = {
+    "step": "Agent or gradient steps",
+    "train_seconds": "Seconds of training",
+    "sim_steps": "Simulator steps",
+}
 _WIDTH = 6.75  # inches
 _BAND_RESAMPLES = 1000  # a band is read by eye, and has many points
 
