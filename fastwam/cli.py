@@ -1,5 +1,6 @@
 """`fastwam <command>`, and the Hydra entry point behind every command."""
 
+import gc
 import os
 import sys
 from contextlib import nullcontext
@@ -64,7 +65,10 @@ def run(name: str) -> None:
     """Compose the command's config from `sys.argv`, and run it."""
 
     def task(cfg: DictConfig) -> Any:
+        gc.disable()  # imports make many lasting objects, which it would walk again and again
         command = import_module(f"fastwam.commands.{COMMANDS[name].module}")
+        gc.freeze()
+        gc.enable()
         try:
             return command.main(cfg)
         except FastwamError as error:

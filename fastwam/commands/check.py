@@ -22,7 +22,7 @@ from fastwam.errors import FastwamError, InputError
 from fastwam.runs.folder import RunFolder
 from fastwam.training.agents import buffer_size
 from fastwam.training.envs import EnvRecipe
-from fastwam.training.parts import Bench
+from fastwam.training.parts import Setup
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ def _rendering(env: Env, video: VideoSettings, path: Path) -> Finding:
 def _training(config: Config, settings: TrainSettings, run: RunFolder) -> Iterator[Finding]:
     with ExitStack() as cleanup:
         try:
-            parts = build_parts(Bench(config, settings, run, None, cleanup))
+            parts = build_parts(Setup(config, settings, run, None, cleanup))
         except FastwamError as error:
             yield Finding("Agent", "FAILED", str(error))
             return

@@ -31,7 +31,7 @@ from fastwam.runs.trust import is_own, remember_as_own, untrusted_names
 from fastwam.training.agents import Traits
 from fastwam.training.envs import EnvRecipe, with_wrappers
 from fastwam.training.imitation import build_imitation
-from fastwam.training.parts import Bench, Parts
+from fastwam.training.parts import Parts, Setup
 from fastwam.training.reinforcement import build_reinforcement
 from fastwam.training.run import Run
 
@@ -74,7 +74,7 @@ def train(request: Request) -> float | None:
             return _objective(folder.read_result(), settings)
 
         last = _open_last(folder, settings, plan)
-        run = Run(build_parts(Bench(plan.config, settings, folder, last, cleanup)))
+        run = Run(build_parts(Setup(plan.config, settings, folder, last, cleanup)))
         _open_folder(run, plan, request, run_log)
         board = cleanup.enter_context(closing(Board(folder.tensorboard)))
         if last is None:
@@ -88,9 +88,9 @@ def train(request: Request) -> float | None:
         return _objective(run.latest, settings)
 
 
-def build_parts(bench: Bench) -> Parts:
-    imitates = Traits.of(bench.settings.algo).imitates
-    return build_imitation(bench) if imitates else build_reinforcement(bench)
+def build_parts(setup: Setup) -> Parts:
+    imitates = Traits.of(setup.settings.algo).imitates
+    return build_imitation(setup) if imitates else build_reinforcement(setup)
 
 
 def _objective(record: dict[str, Any], settings: TrainSettings) -> float | None:
@@ -167,16 +167,12 @@ def _learn(run: Run, board: Board, request: Request) -> None:
         if isinstance(error, OSError):
             raise FastwamError(f"The run in {folder.path} failed: {error}") from error
         raise
-    record(
-        "finished",
-        run.model.num_timesteps,
-        solved=run.solved,
-        eval_seconds=round(run.eval_seconds, 3),
-    )
+    seconds = round(run.eval_seconds, 3)
+    record("finished", run.model.num_timesteps, solved=run.solved, eval_seconds=seconds)
 
 
 def _film(run: Run, checkpoint: Checkpoint, board: Board) -> list[Path]:
-    settings, recipe = run.settings, run.parts.bench.recipe
+    settings, recipe = run.settings, run.parts.setup.recipe
     if not settings.video.episodes or recipe is None:
         return []
     policy = read_policy(checkpoint, settings.device, trust=True)
@@ -211,7 +207,7 @@ def _summary(run: Run, request: Request, checkpoint: Checkpoint, videos: list[Pa
     lines.append(f"  Curves      tensorboard --logdir {shlex.quote(str(folder.tensorboard))}")
     if folder.predictions.exists():
         lines.append(f"  Plot        {folder.predictions}")
-    if run.parts.bench.recipe is None:
+    if run.parts.setup.recipe is None:
         lines.append(f"Call it from Python:\n  fastwam.load_policy({str(folder.path)!r})")
     else:
         command = _next_command("eval", "checkpoint", run, request)
@@ -224,7 +220,7 @@ def _next_command(name: str, key: str, run: Run, request: Request) -> str:
     script = Path(sys.argv[0]).with_name(f"{name}.py")
     is_script = sys.argv[0].endswith("train.py") and script.exists()
     program = ["python", str(script)] if is_script else ["fastwam", name]
-    config = run.parts.bench.config
+    config = run.parts.setup.config
     is_foreign = not is_own(config) and untrusted_names(config, request.search_path)
     trust = ["trust=true"] if is_foreign else []
     return shlex.join([*program, *request.flags, f"{key}={run.folder.path}", *trust])

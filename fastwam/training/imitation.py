@@ -18,14 +18,14 @@ from fastwam.training.agents import check_numbers
 from fastwam.training.data import DataDigest, split_episodes
 from fastwam.training.layout import LAYOUT_KEYS, data_spaces, imitation_stats, make_layout
 from fastwam.training.matching import require_matching_data
-from fastwam.training.parts import Bench, Parts, Stateful
+from fastwam.training.parts import Parts, Setup, Stateful
 from fastwam.training.tokenizer import make_tokenizer
 
 log = logging.getLogger(__name__)
 
 
-def build_imitation(bench: Bench) -> Parts:
-    settings, episodes, last = bench.settings, bench.demonstrations, bench.last
+def build_imitation(setup: Setup) -> Parts:
+    settings, episodes, last = setup.settings, setup.demonstrations, setup.last
     if settings.reward_path:
         raise InputError("reward.path is set, but imitation takes no reward.")
     if episodes is None:
@@ -36,14 +36,14 @@ def build_imitation(bench: Bench) -> Parts:
     layout = make_layout(settings, episodes)
 
     evaluator: Evaluator | HeldOut
-    if bench.recipe is None:
+    if setup.recipe is None:
         fitting, held = split_episodes(episodes)
         spaces, evaluator = data_spaces(layout), HeldOut(held)
     else:
-        env = bench.cleanup.enter_context(closing(bench.recipe.evaluation_env()))
-        require_matching_data(episodes, settings.data, bench.recipe, env, layout.cameras)
+        env = setup.cleanup.enter_context(closing(setup.recipe.evaluation_env()))
+        require_matching_data(episodes, settings.data, setup.recipe, env, layout.cameras)
         fitting, held = list(episodes), []
-        spaces, evaluator = (env.observation_space, env.action_space), bench.evaluator(env)
+        spaces, evaluator = (env.observation_space, env.action_space), setup.evaluator(env)
 
     codec = Codec(
         layout, stored_stats(last) if last else imitation_stats(settings, layout, fitting)
@@ -56,7 +56,7 @@ def build_imitation(bench: Bench) -> Parts:
     own = {key: value for key, value in settings.algo.items() if key not in LAYOUT_KEYS}
     live: dict[str, Any] = {
         "seed": derive_seed(settings.seed, Stream.AGENT),
-        **bench.schedules.live,
+        **setup.schedules.live,
     }
     model = build("algo", own, codec, *spaces, tokenizer, device=settings.device, **live)
     model.set_samples(samples)
@@ -67,9 +67,9 @@ def build_imitation(bench: Bench) -> Parts:
     stateful: dict[str, Stateful] = {
         "data": DataDigest(settings.data, episodes, frames),
         "agent": agent,
-        "schedules": bench.schedules,
+        "schedules": setup.schedules,
     }
-    return Parts(bench, agent, evaluator, lambda: model.actor, codec.stats, stateful)
+    return Parts(setup, agent, evaluator, lambda: model.actor, codec.stats, stateful)
 
 
 class _Imitator(Sb3Agent):
@@ -79,7 +79,6 @@ class _Imitator(Sb3Agent):
     lookahead = 0
 
     def train(self, total: int) -> Generator[bool, None, None]:
-        self.restore_randomness()
         yield True
         while self.model.num_timesteps < total and not self._stopping:
             self.model.step(total)

@@ -1,14 +1,14 @@
 """What a run is made of, and what its builders share."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
 from gymnasium.wrappers import TransformAction
-from stable_baselines3.common.base_class import BaseAlgorithm
 
+from fastwam.agents.adapter import Sb3Agent
 from fastwam.config.nodes import Config, flatten
 from fastwam.config.settings import TrainSettings
 from fastwam.data.episodes import Demonstrations
@@ -34,21 +34,7 @@ class Stateful(Protocol):
     def load_state_dict(self, state: Any, /) -> object: ...
 
 
-class Agent(Stateful, Protocol):
-    """What learns. `agents.adapter.Sb3Agent` explains these."""
-
-    @property
-    def model(self) -> BaseAlgorithm: ...
-
-    @property
-    def lookahead(self) -> float: ...
-
-    def train(self, total: int) -> Generator[bool, None, None]: ...
-
-    def stop(self) -> None: ...
-
-
-class Bench:
+class Setup:
     """What every kind of run is built from. Building writes nothing.
 
     Args:
@@ -117,18 +103,18 @@ class Parts:
         scores_choose: Whether evaluation may pick `best/`.
     """
 
-    bench: Bench
-    agent: Agent
+    setup: Setup
+    agent: Sb3Agent
     evaluator: Evaluator | HeldOut
     policy: Callable[[], Policy]
     stats: Stats | None
     stateful: Mapping[str, Stateful]
     sim_steps: Callable[[], int] = int
-    scheduled: Callable[[], dict[str, float]] = field(default=dict)
+    scheduled: Callable[[], dict[str, float]] = dict
     scores_choose: bool = True
 
     def __post_init__(self) -> None:
         if isinstance(self.evaluator, Evaluator):
-            self.evaluator.watch(self.bench.schedules.adaptive, self.policy())
-        elif self.bench.schedules.adaptive:
+            self.evaluator.watch(self.setup.schedules.adaptive, self.policy())
+        elif self.setup.schedules.adaptive:
             raise InputError("An adaptive schedule follows evaluation in an env, but env=none.")

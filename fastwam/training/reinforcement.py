@@ -26,48 +26,48 @@ from fastwam.training.data import DataDigest
 from fastwam.training.envs import EnvRecipe
 from fastwam.training.matching import require_matching_data
 from fastwam.training.normalizer import find_stats, normalize
-from fastwam.training.parts import Bench, Parts, Stateful
+from fastwam.training.parts import Parts, Setup, Stateful
 from fastwam.training.video_reward import VideoReward
 
 log = logging.getLogger(__name__)
 
 
-def build_reinforcement(bench: Bench) -> Parts:
-    settings, recipe, episodes = bench.settings, bench.recipe, bench.demonstrations
+def build_reinforcement(setup: Setup) -> Parts:
+    settings, recipe, episodes = setup.settings, setup.recipe, setup.demonstrations
     if recipe is None:
         raise InputError("env=none is for algo=bc and bc_tokens. The others need a simulator.")
-    reward = VideoReward(bench, recipe) if settings.reward_path else None
+    reward = VideoReward(setup, recipe) if settings.reward_path else None
 
     outer = None if reward is None else reward.wrapper
-    raw = recipe.training_envs(settings.n_envs, settings.subprocess, outer, bench.stop)
-    envs = bench.cleanup.enter_context(closing(VecFiniteGuard(raw)))
+    raw = recipe.training_envs(settings.n_envs, settings.subprocess, outer, setup.stop)
+    envs = setup.cleanup.enter_context(closing(VecFiniteGuard(raw)))
     eval_env, eval_layers = recipe.stack("eval_wrappers")
-    bench.cleanup.callback(eval_env.close)
+    setup.cleanup.callback(eval_env.close)
     if (ours := describe_spaces(raw)) != (theirs := describe_spaces(eval_env)):
         raise InputError(f"env.wrappers gives {ours}, but env.eval_wrappers gives {theirs}.")
     require_suitable_agent(settings, envs)
-    evaluator = bench.evaluator(eval_env, may_stop=reward is None)
+    evaluator = setup.evaluator(eval_env, may_stop=reward is None)
     if episodes is not None:
         require_matching_data(episodes, settings.data, recipe, eval_env)
 
     space = envs.observation_space
     stats = (
-        stored_stats(bench.last) if bench.last else find_stats(settings, recipe, space, episodes)
+        stored_stats(setup.last) if setup.last else find_stats(settings, recipe, space, episodes)
     )
     channels_first = BaseAlgorithm._wrap_env(envs)  # for images, and before the normalizer
     gamma = settings.algo.get("gamma", 0.99)
     normalized = normalize(channels_first, settings.normalizer, stats, gamma)
-    model = make_agent(settings, normalized, bench.schedules.live)
+    model = make_agent(settings, normalized, setup.schedules.live)
     if episodes is not None:
-        _mix_in(episodes, model, bench, recipe)
+        _mix_in(episodes, model, setup, recipe)
 
-    driven = bench.schedules.driven(model, envs, eval_layers)
+    driven = setup.schedules.driven(model, envs, eval_layers)
     agent = Sb3Agent(model, [ScheduleCallback(driven)])
     stateful: dict[str, Stateful] = {
         "data": DataDigest(settings.data, episodes),
         **({} if reward is None else reward.attach(agent)),
         "agent": agent,
-        "schedules": bench.schedules,
+        "schedules": setup.schedules,
         "envs": _EnvState(envs, model.get_vec_normalize_env()),
     }
 
@@ -76,7 +76,7 @@ def build_reinforcement(bench: Bench) -> Parts:
         return Policy(actor.spec(space), actor)
 
     return Parts(
-        *(bench, agent, evaluator, policy, stats, stateful),
+        *(setup, agent, evaluator, policy, stats, stateful),
         sim_steps=lambda: envs.sim_steps,
         scheduled=lambda: {each.name: each.value for each in driven if each.value is not None},
         scores_choose=reward is None,
@@ -84,14 +84,14 @@ def build_reinforcement(bench: Bench) -> Parts:
 
 
 def _mix_in(
-    episodes: Demonstrations, model: BaseAlgorithm, bench: Bench, recipe: EnvRecipe
+    episodes: Demonstrations, model: BaseAlgorithm, setup: Setup, recipe: EnvRecipe
 ) -> None:
     if not isinstance(model, FastSAC) or model.takes_frames:
         name = type(model).__name__
         raise InputError(f"data.path is set, but {name} takes no demonstrations. algo=sac does.")
-    if bench.settings.data.transforms:
+    if setup.settings.data.transforms:
         raise InputError("data.transforms is for imitation: SAC acts in the env's own units.")
-    if "reward_scale" in recipe.env["wrappers"] or bench.settings.normalizer.rewards:
+    if "reward_scale" in recipe.env["wrappers"] or setup.settings.normalizer.rewards:
         raise InputError("Demonstrations hold the env's own rewards, so do not rescale them.")
     model.use_demonstrations(demonstration_buffer(model, episodes))
     log.info("Mixing in %d demonstrations.", len(episodes))

@@ -1,6 +1,7 @@
 """The loop of a run: train, evaluate, save. `parts.py` says what it is made of."""
 
 import logging
+import math
 import time
 from contextlib import closing
 from typing import Any
@@ -34,8 +35,8 @@ class Run:
     """
 
     def __init__(self, parts: Parts) -> None:
-        self.parts, self.model, self.folder = parts, parts.agent.model, parts.bench.folder
-        self.settings: TrainSettings = parts.bench.settings
+        self.parts, self.model, self.folder = parts, parts.agent.model, parts.setup.folder
+        self.settings: TrainSettings = parts.setup.settings
         self.latest: dict[str, Any] = {}
         self.log_sizes: dict[str, int] = {}
         self.solved = False
@@ -47,29 +48,32 @@ class Run:
         self._unlogged: dict[str, Any] = {}
         self._seconds_before = 0.0
         self._started = self._saved_at = time.perf_counter()
-        parts.bench.on_evaluation_step = self._stop_if_asked
-        if parts.bench.last is not None:
-            self._restore(parts.bench.last)
+        parts.setup.on_evaluation_step = self._stop_if_asked
+        if parts.setup.last is not None:
+            self._restore(parts.setup.last)
 
     def train(self, logger: Logger, plain_progress: bool) -> None:
         """Train to `steps`, or until the task is solved, and save `last/`."""
         model, agent, total = self.model, self.parts.agent, self.settings.steps
+        if self.solved or model.num_timesteps >= total:
+            return
         model.set_logger(logger)
         for name, (value, excluded) in self._unlogged.items():
             logger.record(name, value, excluded)
         self._started = self._saved_at = time.perf_counter()
         display = ProgressDisplay(total, model.num_timesteps, self._latest_score, plain_progress)
 
-        with self.parts.bench.stop.listening(), display, closing(agent.train(total)) as moments:
-            for can_save in moments if not self.solved and model.num_timesteps < total else ():
+        with self.parts.setup.stop.listening(), display, closing(agent.train(total)) as moments:
+            for can_save in moments:
                 display.update(model.num_timesteps)
+                goes_on = model.num_timesteps < total  # or else what follows the loop is next
                 if can_save:
-                    self._held = self._capture() if self._may_be_kept_waiting() else None
-                if model.num_timesteps < total:  # or one more update is coming
+                    self._held = self._capture() if goes_on and self._may_have_to_wait() else None
+                if goes_on:
                     self._evaluate_if_due()
                 if self.solved:
                     agent.stop()
-                elif can_save and self._save_is_due():
+                elif can_save and goes_on and self._save_is_due():
                     self._save_last(self._capture())
                 self._stop_if_asked()
 
@@ -92,11 +96,11 @@ class Run:
         promising = checks and self.parts.evaluator.is_promising(self.model.ep_success_buffer)
         return crosses(*span, rules.every), promising
 
-    def _may_be_kept_waiting(self) -> bool:
+    def _may_have_to_wait(self) -> bool:
         """A stop during a long rollout or an evaluation saves the state from before it."""
         ahead = self.model.num_timesteps + self.parts.agent.lookahead
-        is_stopping = self.parts.bench.stop.signal is not None
-        return is_stopping or ahead > self.settings.steps or any(self._is_due(ahead))
+        is_stopping = self.parts.setup.stop.signal is not None
+        return is_stopping or math.isinf(ahead) or any(self._is_due(ahead))
 
     def _evaluate_if_due(self) -> None:
         scores, checks = self._is_due(self.model.num_timesteps)
@@ -129,10 +133,8 @@ class Run:
 
     def _save_is_due(self) -> bool:
         rules = self.settings.checkpoint
-        is_late = 0 < rules.seconds <= time.perf_counter() - self._saved_at
-        return crosses(self.saved_steps, self.model.num_timesteps, rules.every) or bool(
-            is_late and rules.every
-        )
+        is_late = rules.every > 0 and 0 < rules.seconds <= time.perf_counter() - self._saved_at
+        return is_late or crosses(self.saved_steps, self.model.num_timesteps, rules.every)
 
     def _save_last(self, snapshot: Snapshot) -> None:
         check_weights(self.model)
@@ -141,14 +143,14 @@ class Run:
         self.saved_steps, self._saved_at = snapshot[1]["step"], time.perf_counter()
 
     def _stop_if_asked(self) -> None:
-        if (signal := self.parts.bench.stop.signal) is not None and self._held is not None:
+        if (signal := self.parts.setup.stop.signal) is not None and self._held is not None:
             self._save_last(self._held)
             self.latest = self._held[0][RESUME]["run"]["evaluation"]
             raise Interrupted(signal)
 
     def _policy_files(self) -> dict[str, Any]:
         files = policy_files(self.parts.policy(), self.parts.stats)
-        return {"config.yaml": self.parts.bench.config, **files}
+        return {"config.yaml": self.parts.setup.config, **files}
 
     def _capture(self) -> Snapshot:
         logger = self.model.logger
@@ -177,7 +179,7 @@ class Run:
             own["unlogged"],
         )
         self._judged_steps = own["judged_steps"]
-        self.solved = own["solved"] and not self.parts.bench.changed & {"steps", "eval.stop_at"}
+        self.solved = own["solved"] and not self.parts.setup.changed & {"steps", "eval.stop_at"}
         self.saved_steps, self._seconds_before = (
             last.manifest["step"],
             last.manifest["train_seconds"],

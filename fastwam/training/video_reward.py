@@ -21,7 +21,7 @@ from fastwam.runs.machine import require_memory
 from fastwam.training.agents import Traits
 from fastwam.training.envs import EnvRecipe
 from fastwam.training.matching import view
-from fastwam.training.parts import Bench, Stateful
+from fastwam.training.parts import Setup, Stateful
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +33,11 @@ _OTHER_VIEW = 15  # of 255: the mean difference from the most alike of the video
 class VideoReward:
     """Off-policy agents get their rewards from the buffer, and the others from `wrapper`."""
 
-    def __init__(self, bench: Bench, recipe: EnvRecipe) -> None:
-        self._settings = bench.settings
-        self._off_policy = Traits.of(bench.settings.algo).replays
-        self._refuse_env_rewards(bench, recipe)
-        self.reward = FittedReward.load(Path(str(bench.settings.reward_path)).expanduser())
+    def __init__(self, setup: Setup, recipe: EnvRecipe) -> None:
+        self._settings = setup.settings
+        self._off_policy = Traits.of(setup.settings.algo).replays
+        self._refuse_env_rewards(setup, recipe)
+        self.reward = FittedReward.load(Path(str(setup.settings.reward_path)).expanduser())
         self._digest = self.reward.digest()
         self.wrapper = self._outer_wrapper(recipe)
 
@@ -72,8 +72,8 @@ class VideoReward:
         if digest != self._digest:
             raise InputError("reward.path no longer holds the model that this run began with.")
 
-    def _refuse_env_rewards(self, bench: Bench, recipe: EnvRecipe) -> None:
-        settings, learned = bench.settings, "but the reward is learned"
+    def _refuse_env_rewards(self, setup: Setup, recipe: EnvRecipe) -> None:
+        settings, learned = setup.settings, "but the reward is learned"
         if settings.data.paths:
             raise InputError(f"data.path would mix in the env's own rewards, {learned}.")
         if settings.normalizer.rewards and self._off_policy:
@@ -81,7 +81,7 @@ class VideoReward:
         for name in recipe.env["wrappers"]:
             if settings.wrapper[name].get("_target_") in _REWARD_WRAPPERS:
                 raise InputError(f"{name} uses the env's own reward or success, {learned}.")
-        for key, schedule in bench.schedules.adaptive.items():
+        for key, schedule in setup.schedules.adaptive.items():
             if schedule.metric.startswith(("return", "success")):
                 raise InputError(f"{key} follows the env's own {schedule.metric}, {learned}.")
 

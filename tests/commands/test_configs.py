@@ -9,7 +9,7 @@ from fastwam.commands.train import build_parts, read_request
 from fastwam.config.settings import TrainSettings, parse
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.installation import CONF
-from fastwam.training.parts import Bench
+from fastwam.training.parts import Setup
 from tests.toy import POINT, SEEN_POINT, write_demonstrations
 
 # What an option needs beside it, where the quick default of `Point` will not do.
@@ -54,7 +54,7 @@ def test_every_option_builds(option, tmp_path, monkeypatch):
         HydraConfig.instance().set_config(compose("train", overrides, return_hydra_config=True))
         config = read_request(compose("train", overrides)).config
         settings = parse(TrainSettings, config)
-        model = build_parts(Bench(config, settings, RunFolder(tmp_path), None, cleanup)).agent.model
+        model = build_parts(Setup(config, settings, RunFolder(tmp_path), None, cleanup)).agent.model
         assert model.predict(model.observation_space.sample())[0] in model.action_space
 
 
