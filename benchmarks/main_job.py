@@ -1,10 +1,10 @@
 """Times the main job from the command to the video, beside the first release.
 
-Usage: python benchmarks/main_job.py
+Usage: python benchmarks/main_job.py [RELEASE_SEEDS]
 
-The two versions take turns, with warm caches, on a machine that does nothing else. Ours runs alone.
-The release trains on one core, so two of its seeds run at a time. Ours is scored on 50 fresh
-episodes, and on upstream Meta-World's own env: its 50 fixed goals, for 500 steps, with
+The two versions take turns, with warm caches, on a machine that does nothing else. Ours runs ten
+seeds. The release takes minutes a seed, so a number limits it to its first so many. Ours is scored
+on 50 fresh episodes, and on upstream Meta-World's own env: its 50 fixed goals, for 500 steps, with
 each action repeated twice. Finished runs are kept, so a repeated benchmark goes on from them.
 """
 
@@ -14,7 +14,6 @@ import statistics
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import metaworld
@@ -76,15 +75,14 @@ def timed(version: str, seed: int, *overrides: str) -> Row:
     return {"version": version, "seed": seed, **read_json(kept), **ending}
 
 
-def main() -> None:
+def main(release_seeds: int = len(SEEDS)) -> None:
     for version in (OURS, BASELINE):
         timed(version, len(SEEDS), "steps=1100")  # warms the caches
     rows = []
-    for pair in zip(SEEDS[::2], SEEDS[1::2], strict=True):
-        rows += [timed(OURS, seed) for seed in pair]
-        with ThreadPoolExecutor(2) as pool:
-            rows += pool.map(lambda seed: timed(BASELINE, seed), pair)
-        print(*rows[-4:], sep="\n", flush=True)
+    for seed in SEEDS:
+        for version in (OURS, BASELINE) if seed < release_seeds else (OURS,):
+            rows.append(timed(version, seed))
+            print(rows[-1], flush=True)
 
     ours = [row for row in rows if row["version"] == OURS]
     runs = [FOLDER / f"{OURS}_{row['seed']}" for row in ours]
@@ -101,4 +99,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:2]))

@@ -5,6 +5,6 @@ trust: false  # let a stored config import classes that no config on the search 
 
 video:
   episodes: 1  # 0 needs no OpenGL
-  resolution: [480, 368]  # width, height
+  resolution: null  # [width, height]; null is the env's own
   fps: 30
   camera: null  # null is the env's usual view

@@ -75,3 +75,12 @@ def test_an_agent_that_sb3_saved_under_the_first_release_acts_alike_and_learns_o
     action, _ = model.predict(np.array([0.5, 7.0], np.float32), deterministic=True)
     np.testing.assert_allclose(action, [-0.47685707], atol=1e-5)
     assert model.learn(32, reset_num_timesteps=False)._n_updates > 16
+
+
+@pytest.mark.parametrize(("version", "covers"), [(1, False), (2, True)])
+def test_chunks_are_normalised_as_a_stored_tokenizers_own_were(cli, version, covers):
+    stored = [f"tokenizer.path={FIXTURES}/tokenizer_folder_v{version}", "data.horizon=2"]
+    job = ["env=none", "algo=bc_tokens", "algo.execute=1", "steps=2", "run_dir=run"]
+    write_demonstrations(cli.cwd / "demos.hdf5", episodes=5)
+    cli.ok("train", *job, *stored, "data.path=demos.hdf5")
+    assert cli.json("run/checkpoints/last/layout.json")["cover_actions"] is covers

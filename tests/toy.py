@@ -161,6 +161,37 @@ class SplitPoint(gym.ObservationWrapper):
         return {"x": observation[:1], "far": 100 + 30 * observation[:1]}
 
 
+class Given(gym.Env):
+    """Has the action space of that name, and keeps the last action."""
+
+    ACTIONS = {
+        "plain": spaces.Box(-1, 1, (2,)),
+        "integers": spaces.Box(-3, 3, (2,), np.int64),
+        "unbounded": spaces.Box(np.float32([-1, -np.inf]), np.float32([1, np.inf])),
+        "fixed": spaces.Box(np.float32([-1, 0]), np.float32([1, 0])),
+        "dict": spaces.Dict(arm=spaces.Box(-1, 1, (2,))),
+    }
+    observation_space = spaces.Box(-1, 1, (2,))
+
+    def __init__(self, actions="plain", four_values=False):
+        self.action_space, self._four_values = self.ACTIONS[actions], four_values
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(2, np.float32), {}
+
+    def step(self, action):
+        self.action, flags = action, [False] * (1 if self._four_values else 2)
+        return np.zeros(2, np.float32), 0.0, *flags, {}
+
+
+class OldApi(Given):
+    def reset(self):
+        return np.zeros(2, np.float32)
+
+
+gym.register("Given-v0", Given, max_episode_steps=10)
+gym.register("OldApi-v0", OldApi, max_episode_steps=10)
 gym.register("SeenPoint-v0", SeenPoint)
 gym.register("SplitPoint-v0", SplitPoint)
 gym.register("Point-v0", Point)
@@ -175,14 +206,15 @@ TINY_PIXELS = ["algo=pixel_sac", *TINY_SAC, "wrapper.camera.resolution=[16,16]"]
 TINY_BC = ["algo.net_arch=[32]", "algo.batch_size=32", "data.horizon=4", "algo.execute=2"]
 
 
-def write_demonstrations(path, episodes=20, frames=False):
+def write_demonstrations(path, episodes=20, frames=False, noise=0.0):
     """Steer `Point` straight to the origin, and store that in robomimic's layout."""
-    env = Point()
+    env, rng = Point(), np.random.default_rng(0)
     with h5py.File(path, "w") as file:
         for seed in range(episodes):
             states, actions, rewards = [env.reset(seed=seed)[0]], [], []
             for _ in range(20):
-                actions.append(np.clip(-5 * states[-1][:1], -1, 1))
+                wobble = noise * rng.normal()
+                actions.append(np.clip(-5 * states[-1][:1] + wobble, -1, 1))
                 obs, reward, *_ = env.step(actions[-1])
                 states.append(obs)
                 rewards.append(reward)

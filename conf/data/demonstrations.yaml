@@ -1,8 +1,11 @@
-path: null  # a LeRobot folder, a Minari folder or an HDF5 file; a list of them is pooled
+path: null  # a LeRobot, Minari or ALOHA folder, or an HDF5 file; a list of them is pooled
 horizon: 16  # actions in a chunk
-episodes: null  # of each path: null takes all, a number the first so many, a list those indices
-action_keys: null  # a list of the keys to use; null takes all
+episodes: null  # of each path: null takes all, a number the first so many, a list those numbers
+exclude: []  # episodes to leave unread, as [3,7], or as [b.hdf5:3] where sets are pooled
+mask: null  # keep the episodes of this robomimic mask
+action_keys: null  # a list of the keys to use; null takes those with the usual names
 state_keys: null
 previous_action: false  # add the action before each step to its state, as previous_<key>
 transforms: []  # applied in order, as in [{type: relative_joints, dims: [0, 1, 2]}]
+version: 2  # of how files are read; a stored run keeps its own
 embodiments: {}  # for `fastwam stats`: robots kept apart, each with its own of the keys above

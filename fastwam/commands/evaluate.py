@@ -67,7 +67,7 @@ def main(cfg: DictConfig) -> None:
 
 
 def _score_held_out(candidate: StoredPolicy, run: RunFolder) -> dict[str, Any]:
-    _, episodes = split_episodes(load_data(parse(DataSettings, candidate.stored["data"])))
+    _, episodes = split_episodes(load_data(parse(DataSettings, candidate.stored["data"]), True))
     held_out, checkpoint = HeldOut(episodes), candidate.checkpoint
     scores = {"metrics": held_out.errors(candidate.policy)}
     held_out.plot(candidate.policy, run.predictions)

@@ -14,6 +14,7 @@ from fastwam.config.data import DataSettings
 from fastwam.config.request import Request
 from fastwam.config.settings import ComputeSettings, RewardSettings, parse
 from fastwam.data.readers import is_data_set
+from fastwam.data.readers.selection import Selection
 from fastwam.data.videos import SUFFIXES, Videos, read_episode_videos, read_video_files, video_files
 from fastwam.errors import InputError, require_count, suggest
 from fastwam.nn.resnet import pretrained_resnet, read_weights
@@ -22,7 +23,7 @@ from fastwam.rewards.fitting import fit
 from fastwam.rewards.report import HeldOutRewards
 from fastwam.runs.files import replacing, write_json
 from fastwam.runs.seeds import own_randomness
-from fastwam.training.data import choose, held_out_indices, load_data
+from fastwam.training.data import held_out_indices, load_data
 from fastwam.training.matching import recorded_task, view
 
 log = logging.getLogger(__name__)
@@ -86,16 +87,20 @@ def main(cfg: DictConfig) -> None:
 def _read_videos(data: DataSettings, own: RewardSettings) -> tuple[Videos, dict[str, Any]]:
     """Return the videos, and what is known of their camera and their task."""
     if not all(is_data_set(path) and path.suffix.lower() not in SUFFIXES for path in data.paths):
-        files = [
-            file for path in data.paths for file in choose(path, video_files(path), data.episodes)
-        ]
+        files = []
+        for (
+            path
+        ) in data.paths:  # a folder's videos are numbered from 0, in the order of their names
+            found, chosen = video_files(path), Selection(data.episodes, data.exclude, data.mask)
+            files += [found[number] for number in chosen.choose(path, range(len(found)))]
         return read_video_files(files, own.size), {"camera": own.camera}
 
     episodes = load_data(data)
     cameras = list(episodes[0].frames)
     if not cameras:
         raise InputError(
-            f"data.path={data.path} has no frames. `collect` stores them if frames=true."
+            f"data.path={data.path} has no frames. `collect` stores them if frames=true. "
+            f"{episodes[0].about.unread_cameras()}".strip()
         )
     camera = cameras[0] if own.camera is None and len(cameras) == 1 else own.camera
     if camera not in cameras:

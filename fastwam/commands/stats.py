@@ -13,7 +13,7 @@ from fastwam.config.request import Request
 from fastwam.config.settings import NormalizerSettings, parse
 from fastwam.data.stats import Stats
 from fastwam.data.stats_file import save_stats
-from fastwam.data.stats_table import stats_table
+from fastwam.data.stats_table import describe_sets, stats_table
 from fastwam.errors import InputError
 from fastwam.training.data import (
     data_stats,
@@ -61,7 +61,8 @@ def main(cfg: DictConfig) -> None:
         job.begin(request.config)
         for path, data in targets.items():
             stats = data_stats(data, loaded[path], normalizer.cache_dir, normalizer.strict_cache)
-            log.info("\n%s\n", stats_table(stats))
+            names = {} if data.transforms else loaded[path][0].about.names  # which move values
+            log.info("\n%s\n\n%s\n", describe_sets(loaded[path]), stats_table(stats, names))
             _save(stats, path)
         job.run.write_result("finished", out=[str(path) for path in targets])
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from fastwam.config.nodes import Config, flatten, is_under, transplant
 from fastwam.config.request import Request
 from fastwam.config.settings import ReplaySettings
+from fastwam.config.upgrade import upgraded
 from fastwam.envs.rendering import open_camera
 from fastwam.envs.spaces import describe_spaces
 from fastwam.errors import InputError, suggest
@@ -48,6 +49,7 @@ class StoredPolicy:
         if not settings.trust:
             in_use = [g for g in ENV_GROUPS if g == "wrapper" or g not in request.typed]
             require_trusted(stored, checkpoint.path, request.search_path, in_use)
+        stored = upgraded(stored)
         policy = read_policy(checkpoint, settings.device, settings.trust, request.search_path)
         config = _override_env(stored, request)
         if config["env"] is None:

@@ -31,7 +31,7 @@ from fastwam.training.tokenizer import make_tokenizer, spaced_chunks
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # of normalizer.json
 
 
 @dataclass
@@ -74,7 +74,13 @@ def main(cfg: DictConfig) -> None:
         keys = [{"key": key, "shape": rows.shape[-1]} for key, rows in chunks.items()]
         modes = {"action": scaling.exception_mode}
         normalizer = LinearNormalizer(
-            {"action": keys}, False, str(scaling.mode), modes, stats, scaling.min_std
+            {"action": keys},
+            False,
+            str(scaling.mode),
+            modes,
+            stats,
+            scaling.min_std,
+            scaling.cover_actions,
         )
         processor = make_tokenizer(settings.tokenizer, _normalise(normalizer, chunks))
 
@@ -86,6 +92,7 @@ def main(cfg: DictConfig) -> None:
             "mode": scaling.mode,
             "exception_mode": scaling.exception_mode,
             "min_std": scaling.min_std,
+            "cover_actions": scaling.cover_actions,
             "keys": keys,
             "transforms": data.transforms,
         }

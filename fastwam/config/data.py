@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from fastwam.data.readers.selection import VERSION
 from fastwam.data.transforms import build_transforms
 from fastwam.errors import InputError, require_count
 
@@ -15,10 +16,13 @@ class DataSettings:
     path: Any
     horizon: int
     episodes: Any = None
+    exclude: Any = field(default_factory=list)
+    mask: str | None = None
     action_keys: Any = None
     state_keys: Any = None
     previous_action: bool = False
     transforms: Any = field(default_factory=list)
+    version: int = VERSION
     embodiments: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -27,16 +31,18 @@ class DataSettings:
             raise InputError(f"data.horizon={self.horizon} is over the limit of {MAX_HORIZON}.")
         if isinstance(self.episodes, list):
             for index in self.episodes:
-                require_count("An index in data.episodes", index, least=0)
+                require_count("A number in data.episodes", index, least=0)
         elif self.episodes is not None:
             require_count("data.episodes", self.episodes)
-        for name in ("action_keys", "state_keys", "transforms"):
+        for name in ("action_keys", "state_keys", "transforms", "exclude"):
             value = getattr(self, name)
             if not isinstance(value, list | None):
                 raise InputError(f"data.{name} must be a list, as in [{value}].")
         for name in ("path", "episodes", "action_keys"):
             if getattr(self, name) == []:
                 raise InputError(f"data.{name} is an empty list.")
+        if self.version not in range(1, VERSION + 1):
+            raise InputError(f"data.version={self.version} is unknown. The latest is {VERSION}.")
         build_transforms(self.transforms or ())
 
     @property

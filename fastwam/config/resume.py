@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fastwam.config.nodes import Config, flatten, is_under, transplant
 from fastwam.config.request import Request
+from fastwam.config.upgrade import upgraded
 from fastwam.errors import InputError
 from fastwam.runs.files import read_yaml
 from fastwam.runs.folder import RunFolder
@@ -25,8 +26,6 @@ _CIRCUMSTANCES = (
 MAY_CHANGE = (*_CIRCUMSTANCES, "algo.learning_rate", "data.path", "reward.path")
 # These belong to one command, not to the run.
 _IGNORED = ("resume", "run_dir", "trust", "normalizer.cache_dir", "wrapper.video_recorder")
-_RELEASED_SAC = {"critic_reduction": "min", "actor_average_rate": 0.01}
-_RELEASED_SAC |= {"hold_rate": 0.0, "holds_start": 0, "compiled": True}
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def plan_run(request: Request) -> Plan:
         return Plan(config, run)
     if not run.log.exists():  # its settings were refused, so there is nothing to keep
         return Plan(config, run)
-    changes = _changes(_upgraded(read_yaml(run.config), config), config)
+    changes = _changes(upgraded(read_yaml(run.config)), config)
     if refused := [key for key in changes if not is_under(key, _CIRCUMSTANCES)]:
         raise InputError(
             f"{run.path} holds a different job ({_describe(changes, refused)}). "
@@ -73,7 +72,7 @@ def _plan_resume(request: Request, run: RunFolder) -> Plan:
     stored = read_yaml(run.config)
     if not request.config["trust"]:
         require_trusted(stored, run.config, request.search_path)
-    own, stored = is_own(stored), _upgraded(stored, request.config)
+    own, stored = is_own(stored), upgraded(stored)
     config = deepcopy(stored)
     for key in sorted(request.typed, key=len):
         if key == "experiment":
@@ -87,18 +86,6 @@ def _plan_resume(request: Request, run: RunFolder) -> Plan:
             f"These can: {', '.join(MAY_CHANGE)}."
         )
     return Plan(config, run, True, changes, own)
-
-
-def _upgraded(stored: Config, defaults: Config) -> Config:
-    """Give a config from release 0.1.0 the keys that came later, so that it trains as it did."""
-    if "check_every" in stored["eval"]:
-        return stored
-    config = deepcopy(stored)
-    config["eval"]["check_every"] = 0
-    config["checkpoint"]["seconds"] = defaults["checkpoint"]["seconds"]
-    if config["algo"]["_target_"] in ("fastwam.agents.FastSAC", "fastwam.agents.PixelSAC"):
-        config["algo"] |= {k: v for k, v in _RELEASED_SAC.items() if k not in config["algo"]}
-    return config
 
 
 def _changes(before: Config, after: Config) -> dict[str, tuple[object, object]]:

@@ -52,7 +52,7 @@ def _check_shapes(schema: Any, config: Config, prefix: str = "") -> None:
 @dataclass
 class VideoSettings:
     episodes: int
-    resolution: list[int]
+    resolution: list[int] | None
     fps: float
     camera: str | None
 
@@ -135,6 +135,7 @@ class NormalizerSettings:
     min_std: float
     exception_mode: dict[str, str]
     stepwise: bool
+    cover_actions: bool
     rewards: bool
     probe_steps: int
     cache_dir: str

@@ -11,6 +11,39 @@ from fastwam.errors import InputError
 Arrays = dict[str, np.ndarray]
 EnvSettings = dict[str, Any]  # {"env": ..., "wrapper": ...}, as in a resolved config
 
+_UNREAD = {
+    "depth": "{} is a depth camera, and is left out.",
+    "missing": "The videos or images of {} are missing.",
+    "unread": "{} holds images that are not RGB bytes, JPEG or PNG, and is left out.",
+}
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a data set says about itself.
+
+    Attributes:
+        source: Its path.
+        fps: Steps a second.
+        names: Of each key's dimensions, such as its joints.
+        cameras: Each one's kind. Only "colour" is read, and not "depth", "missing" for one that
+            has no files, or "unread" for any other image.
+        other_columns: Numbers that are read only if `data.state_keys` or `action_keys` asks.
+        env_args: robomimic's account of the simulator.
+    """
+
+    source: str = "The data"
+    fps: float | None = None
+    names: dict[str, list[str]] = field(default_factory=dict)
+    cameras: dict[str, str] = field(default_factory=dict)
+    other_columns: list[str] = field(default_factory=list)
+    env_args: dict[str, Any] = field(default_factory=dict)
+
+    def unread_cameras(self) -> str:
+        """Return a sentence for each camera that gives no frames."""
+        said = [_UNREAD[kind].format(key) for key, kind in self.cameras.items() if kind in _UNREAD]
+        return " ".join(said)
+
 
 @dataclass(frozen=True)
 class Episode:
@@ -22,6 +55,10 @@ class Episode:
         final_state: The (D,) observation after the last action, if the data has it.
         terminated: Whether the episode ended by itself, and not at a time limit.
         source: The file and the episode in it, for messages.
+        number: Its own, in its data set.
+        task: The task's name or its instruction, if the data has one.
+        is_validation: Whether the data set marks it for validation.
+        about: Its data set's description.
     """
 
     action: Arrays
@@ -31,6 +68,10 @@ class Episode:
     final_state: Arrays | None = None
     terminated: bool = False
     source: str = "An episode"
+    number: int | None = None
+    task: str | None = None
+    is_validation: bool = False
+    about: Description = field(default_factory=Description)
 
     @property
     def length(self) -> int:

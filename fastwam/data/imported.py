@@ -1,6 +1,7 @@
 """Fits statistics that were computed elsewhere to a data set, and checks them against it."""
 
 import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -22,6 +23,7 @@ _RANGE_SLACK = 1e-3  # of the range; openpi reads its quantiles off a histogram
 _LARGEST_SHIFT = 0.5  # of the mean, in deviations
 _LARGEST_RATIO = 2.0  # between deviations
 _NEGLIGIBLE = 1e-4
+_SIDE_PREFIX = re.compile(r"^(observation\.state|observation|state|actions?)(\.|$)")
 
 
 def adopt_stats(
@@ -61,12 +63,15 @@ def adopt_stats(
 def _pair_keys(source: str, side: str, wanted: list[str], offered: list[str]) -> dict[str, str]:
     if len(wanted) == len(offered) == 1:
         return {wanted[0]: offered[0]}  # one array each: their names do not matter
-    if not set(wanted) <= set(offered):
+    # FastWAM stores `observation.state.arm` as `arm`, and `observation.state` as `default`.
+    short = {key: _SIDE_PREFIX.sub("", key) or "default" for key in wanted}
+    pairs = {key: key if key in offered else short[key] for key in wanted}
+    if not set(pairs.values()) <= set(offered) or len(set(pairs.values())) < len(wanted):
         raise InputError(
             f"The data has the {side} keys {wanted}, but {source} has {offered}. "
             f"Choose among the data's with data.{side}_keys."
         )
-    return {key: key for key in wanted}
+    return pairs
 
 
 def _fit_size(where: str, field: Field, size: int) -> Field:

@@ -14,6 +14,7 @@ from fastwam.errors import InputError, require_number, suggest
 log = logging.getLogger(__name__)
 
 CLAMP = 5.0
+_COVERED = 4.99  # just inside the clamp, whatever the rounding
 _CONSTANT_BELOW = 1e-4
 _NEARLY_CONSTANT_BELOW = 1e-2
 _RANGE_MODES = {"min/max": ("min", "max"), "q01/q99": ("q01", "q99")}
@@ -60,10 +61,15 @@ class SingleFieldLinearNormalizer(LinearMap):
         mode: `min/max`, `q01/q99` or two numbers such as `-0.5/2` send that range to [-1, 1].
             `z-score` subtracts the mean and divides by the deviation.
         min_std: A floor on the deviation, or on half the range that the statistics give.
+        cover: Widen any dimension whose `min` or `max` would be clamped, or lost among constants.
     """
 
     def __init__(
-        self, stats: Mapping[str, Any], mode: str = "min/max", min_std: float = 0.0
+        self,
+        stats: Mapping[str, Any],
+        mode: str = "min/max",
+        min_std: float = 0.0,
+        cover: bool = False,
     ) -> None:
         require_number("min_std", min_std, least=0.0)
         self.stats = stats
@@ -89,6 +95,14 @@ class SingleFieldLinearNormalizer(LinearMap):
             spread = floored = torch.tensor(math.inf)
 
         scale = torch.where(floored < _CONSTANT_BELOW, 1.0, 1 / radius)
+        if cover and needs_stats(mode) and {"min", "max"} <= set(stats):
+            least, most = self._entries("min", "max")
+            reach = torch.maximum(most - centre, centre - least)
+            is_rare = (floored < _CONSTANT_BELOW) & (
+                reach >= _CONSTANT_BELOW
+            )  # as a gripper may be
+            scale = torch.where(is_rare, 1 / reach, scale.minimum(_COVERED / reach.abs()))
+            spread = torch.where(is_rare, reach, spread)
         super().__init__(scale.float(), (-centre * scale).float())
         self.constant = _dimensions(spread < _CONSTANT_BELOW)
         small = (spread >= _CONSTANT_BELOW) & (spread < _NEARLY_CONSTANT_BELOW)
@@ -122,6 +136,7 @@ class LinearNormalizer:
         exception_mode: `{side: {key: mode}}`, or None.
         stats: As `load_stats` returns them.
         min_std: See `SingleFieldLinearNormalizer`.
+        cover: Likewise, for the actions alone.
     """
 
     def __init__(
@@ -132,6 +147,7 @@ class LinearNormalizer:
         exception_mode: Mapping[str, Mapping[str, str]] | None,
         stats: Stats,
         min_std: float = 0.0,
+        cover: bool = False,
     ) -> None:
         self.normalizers: dict[str, dict[str, SingleFieldLinearNormalizer]] = {}
         exception_mode = exception_mode or {}
@@ -144,7 +160,9 @@ class LinearNormalizer:
                 _require_key(key, entries, f"exception_mode.{side}", f"the {side} keys")
             stepwise = side == "action" and use_stepwise_action_norm
             self.normalizers[side] = {
-                key: _field(side, entry, stats, stepwise, modes.get(key, default_mode), min_std)
+                key: _field(
+                    side, entry, stats, stepwise, modes.get(key, default_mode), min_std, cover
+                )
                 for key, entry in entries.items()
             }
 
@@ -201,7 +219,13 @@ def constant_range(mode: str) -> tuple[float, float]:
 
 
 def _field(
-    side: str, entry: Mapping[str, Any], stats: Stats, stepwise: bool, mode: str, min_std: float
+    side: str,
+    entry: Mapping[str, Any],
+    stats: Stats,
+    stepwise: bool,
+    mode: str,
+    min_std: float,
+    cover: bool,
 ) -> SingleFieldLinearNormalizer:
     key, prefix = entry["key"], "stepwise_" if stepwise else "global_"
     known = stats.get(side, {})
@@ -210,7 +234,7 @@ def _field(
     own = known.get(key, {}).items()
     chosen = {name.removeprefix(prefix): value for name, value in own if name.startswith(prefix)}
     try:
-        field = SingleFieldLinearNormalizer(chosen, mode, min_std)
+        field = SingleFieldLinearNormalizer(chosen, mode, min_std, cover and side == "action")
     except InputError as error:
         raise InputError(f"{side}.{key}: {error}") from error
 

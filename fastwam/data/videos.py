@@ -77,7 +77,7 @@ def read_episode_videos(episodes: Sequence[Episode], camera: str, size: int) -> 
         resolution = resolution or _working_resolution((frames.shape[2], frames.shape[1]), size)
         clips.append(_shrink(episode.source, frames, resolution, size))
     assert resolution is not None
-    return Videos(clips, [f"episode {index}" for index in range(len(clips))], resolution)
+    return Videos(clips, [f"episode {episode.number}" for episode in episodes], resolution)
 
 
 def _require_few(count: int) -> None:

@@ -30,15 +30,16 @@ def write_recordings(
 ) -> None:
     """Stream `recordings` to `path`, which appears only once they are all written."""
     require_free_file(path, overwrite)
+    arguments = {"env_name": task, "type": _GYM_TYPE, "env_kwargs": env["env"]}
     with replacing(path.parent) as stage, _PatientFile(stage / path.name, "x+") as disk:
-        with stopping_afterwards():  # HDF5 does not survive an exception while it writes
-            file = h5py.File(disk, "w")
+        file = None
         try:
-            data = file.create_group("data")
-            data.attrs[VERSION_ATTRIBUTE] = FORMAT_VERSION
-            data.attrs[ENV_ATTRIBUTE] = json.dumps(env)
-            arguments = {"env_name": task, "type": _GYM_TYPE, "env_kwargs": env["env"]}
-            data.attrs["env_args"] = json.dumps(arguments)
+            with stopping_afterwards():  # HDF5 does not survive an exception while it writes
+                file = h5py.File(disk, "w")
+                data = file.create_group("data")
+                data.attrs[VERSION_ATTRIBUTE] = FORMAT_VERSION
+                data.attrs[ENV_ATTRIBUTE] = json.dumps(env)
+                data.attrs["env_args"] = json.dumps(arguments)
             total = 0
             for index, recording in enumerate(recordings):
                 with stopping_afterwards():
@@ -47,7 +48,8 @@ def write_recordings(
                 disk.raise_any_error()
         finally:
             with stopping_afterwards():
-                file.close()
+                if file is not None:
+                    file.close()
         disk.raise_any_error()
         require_free_file(path, overwrite)  # another job may have finished meanwhile
 

@@ -16,6 +16,7 @@ _RESULTS = {
     "reset": ("observation", "info"),
     "step": ("observation", "reward", "terminated", "truncated", "info"),
 }
+_ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiBinary, spaces.MultiDiscrete)
 
 
 def check_first_calls(layer: Env) -> None:
@@ -31,7 +32,9 @@ def check_first_calls(layer: Env) -> None:
     try:
         inspect.signature(layer.reset).bind(seed=0, options=None)
     except TypeError as error:
-        raise InputError(f"{name}.reset must take seed= and options=: {error}.") from error
+        raise InputError(
+            f"{name}.reset must take seed= and options=, as in gymnasium: {error}."
+        ) from error
     for method in _RESULTS:
         setattr(layer, method, partial(_checked, layer, method, getattr(layer, method)))
 
@@ -41,8 +44,13 @@ def require_learnable_spaces(env: Env) -> None:
     observed = env.observation_space
     parts = dict(observed) if isinstance(observed, spaces.Dict) else {"": observed}
     named = {f"The observation {key}".strip(): part for key, part in parts.items()}
+    if not isinstance(env.action_space, _ARRAY_SPACES):
+        advice = "Make it one array, as gymnasium's TransformAction can."
+        raise InputError(
+            f"The action is {describe(env.action_space)}, which SB3 cannot give. {advice}"
+        )
     for name, space in named.items():
-        if isinstance(space, spaces.Dict | spaces.Tuple):
+        if not isinstance(space, _ARRAY_SPACES):
             advice = "Make it one array, or a flat dict of arrays."
             raise InputError(f"{name} is {describe(space)}, which SB3 cannot read. {advice}")
     for name, space in {**named, "The action": env.action_space}.items():

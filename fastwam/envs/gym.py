@@ -6,12 +6,15 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.wrappers import FlattenObservation
+from gymnasium.wrappers import FlattenObservation, OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from fastwam.envs.contract import check_first_calls
 from fastwam.envs.rendering import Camera, open_camera
 from fastwam.envs.success import SuccessSignal
 from fastwam.envs.types import Info, Reset, Step, Wrapper
 from fastwam.errors import InputError
+
+_ADDED_BY_MAKE = (OrderEnforcing, PassiveEnvChecker, TimeLimit)
 
 
 class GymEnv(Wrapper):
@@ -24,6 +27,12 @@ class GymEnv(Wrapper):
                 env.unwrapped.render_mode = "rgb_array"
         except (gym.error.Error, ImportError, TypeError) as error:
             raise InputError(f"env.id={id} cannot be made: {error}") from error
+        own: Any = env
+        while isinstance(
+            own, _ADDED_BY_MAKE
+        ):  # which would fail on an older API in their own words
+            own = own.env
+        check_first_calls(own)
         if isinstance(env.observation_space, spaces.Tuple):
             env = FlattenObservation(env)
         super().__init__(env)
@@ -43,7 +52,7 @@ class GymEnv(Wrapper):
             info = {**info, "is_success": success}
         return _cast(self.observation_space, obs), reward, terminated, truncated, info
 
-    def open_camera(self, resolution: Sequence[int], name: str | None = None) -> Camera:
+    def open_camera(self, resolution: Sequence[int] | None, name: str | None = None) -> Camera:
         """Open a further view of the scene."""
         return open_camera(self.unwrapped, resolution, name)
 

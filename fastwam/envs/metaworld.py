@@ -69,7 +69,7 @@ class MetaWorldEnv(gym.Env[Any, Any]):
         low[_GOAL], high[_GOAL] = -np.inf, np.inf  # some tasks start with a goal out of bounds
         self.observation_space = gym.spaces.Box(low, high)
         self.action_space = gym.spaces.Box(-1.0, 1.0, (4,))
-        self.render_mode = render_mode
+        self.render_mode, self.resolution = render_mode, resolution
         self._camera_name = camera
         self._shadows = shadows
         self._camera = open_camera(self, resolution)

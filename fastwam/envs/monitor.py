@@ -1,6 +1,7 @@
 """Episode statistics, in the env's own units."""
 
 import time
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, SupportsFloat
 
@@ -52,8 +53,11 @@ class EpisodeMonitor(Wrapper):
         info = {**info, "total": {"timesteps": self._timesteps}}
         if self._tally.success_final is not None:
             info["is_success"] = self._tally.success_final
+        elif "is_success" in info or "success" in info:  # it could not be read, and SB3 would try
+            info["is_success"] = None
         if terminated or truncated:
             info["episode"] = self._summary()
+            obs = deepcopy(obs)  # a VecEnv keeps it past the reset, which may reuse the array
         return obs, reward, terminated, truncated, info
 
     def _summary(self) -> Info:

@@ -9,22 +9,26 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 
 from fastwam.envs.normalize import FLAT_KEY
-from fastwam.envs.rendering import open_training_camera
+from fastwam.envs.rendering import open_training_camera, resize
 from fastwam.envs.spaces import describe
 from fastwam.envs.types import Env
 from fastwam.errors import InputError, require_count
 
+_IMAGE, _LEAST_SIDE = "image", 16
+
 
 class CameraObservation(gym.ObservationWrapper[Any, Any, Any]):
-    """Makes the observation a dict, with a (height, width, 3) frame under `image`.
+    """Makes the observation a dict with (height, width, 3) frames.
 
-    An observation that was one array goes under `state`.
+    An env that observes frames keeps them, resized. For any other, one is drawn, under `image`. An
+    observation that was one array goes under `state`, or under `image` if it is a frame.
 
     Args:
         env: The env to look at.
         resolution: (width, height).
-        camera: A camera's name, or None for the env's usual view.
+        camera: A camera's name, or None for the env's usual view. A named one is always drawn.
         draft: Have MuJoCo draw coarse meshes, with no shadows and no smoothing.
+        own_cameras: False takes no notice of the env's own frames, and always draws.
     """
 
     def __init__(
@@ -33,22 +37,49 @@ class CameraObservation(gym.ObservationWrapper[Any, Any, Any]):
         resolution: Sequence[int] = (84, 84),
         camera: str | None = None,
         draft: bool = True,
+        own_cameras: bool = True,
     ) -> None:
         super().__init__(env)
+        inner, self._resolution = env.observation_space, resolution
+        self._lone_key = _IMAGE if own_cameras and _is_frame(inner) else FLAT_KEY
+        parts = dict(inner) if isinstance(inner, spaces.Dict) else {self._lone_key: inner}
+        self._own = [key for key, part in parts.items() if own_cameras and _is_frame(part)]
+        self._draws = camera is not None or not self._own
+        if self._draws and own_cameras and _IMAGE in parts:
+            raise InputError(
+                f"The env's own observation has the key {_IMAGE}, where the frame goes."
+            )
         self._camera = open_training_camera(env, resolution, camera, draft)
-        width, height = resolution
-        inner = env.observation_space
-        parts = dict(inner) if isinstance(inner, spaces.Dict) else {FLAT_KEY: inner}
-        image = spaces.Box(0, 255, (height, width, 3), np.uint8)
-        self.observation_space = spaces.Dict({**parts, "image": image})
+        frame = spaces.Box(0, 255, (*reversed(resolution), 3), np.uint8)
+        frames = dict.fromkeys(self._own + [_IMAGE] * self._draws, frame)
+        self.observation_space = spaces.Dict(parts | frames)
 
     def observation(self, observation: Any) -> dict[str, Any]:
-        parts = observation if isinstance(observation, dict) else {FLAT_KEY: observation}
-        return {**parts, "image": self._camera.capture()}
+        parts = (
+            dict(observation) if isinstance(observation, dict) else {self._lone_key: observation}
+        )
+        for key in self._own:
+            parts[key] = resize(_channels_last(np.asarray(parts[key], np.uint8)), self._resolution)
+        return {**parts, _IMAGE: self._camera.capture()} if self._draws else parts
 
     def close(self) -> None:
         self._camera.close()
         self.env.close()
+
+
+def _is_frame(space: spaces.Space[Any]) -> bool:
+    """One frame of bytes: grey, RGB or RGBA, with its channels first, last or not at all."""
+    shape = sorted(space.shape or ())
+    has_channels = len(shape) == 3 and shape[0] in (1, 3, 4)
+    return space.dtype == np.uint8 and (
+        has_channels or (len(shape) == 2 and shape[0] >= _LEAST_SIDE)
+    )
+
+
+def _channels_last(frame: np.ndarray) -> np.ndarray:
+    if frame.ndim == 3 and frame.shape[0] <= 4 < frame.shape[2]:
+        frame = frame.transpose(1, 2, 0)
+    return frame[..., 0] if frame.shape[2:] == (1,) else frame
 
 
 class ArmState(gym.ObservationWrapper[Any, Any, Any]):

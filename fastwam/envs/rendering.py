@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cache
+from threading import current_thread
 from typing import Any, Protocol
 from weakref import WeakSet
 
@@ -38,26 +39,30 @@ class Camera(Protocol):
     def close(self) -> None: ...
 
 
-def open_camera(env: Env, resolution: Sequence[int], name: str | None = None) -> Camera:
+def open_camera(env: Env, resolution: Sequence[int] | None, name: str | None = None) -> Camera:
     """Open a camera on the outermost layer of `env` that draws.
 
     An adapter offers its own through an `open_camera(resolution, name)` method. Nothing is drawn
-    yet, so this checks `name` and `resolution`, a (width, height), without OpenGL.
+    yet, so this checks `name` and `resolution` without OpenGL. That is a (width, height), or None
+    for the env's own.
     """
-    if not isinstance(resolution, Sequence) or len(resolution) != 2:
+    if resolution is not None and (not isinstance(resolution, Sequence) or len(resolution) != 2):
         raise InputError(f"resolution must be [width, height], but is {resolution!r}.")
-    for side in resolution:
+    for side in resolution or ():
         require_count("Each side of resolution", side)
 
     layer: Any = env
     while type(layer).render is gym.Wrapper.render:
         layer = layer.env
     if hasattr(layer, "open_camera"):
-        camera: Camera = layer.open_camera(resolution, name)
+        own = None if isinstance(layer, gym.Wrapper) else getattr(layer, "resolution", (480, 480))
+        camera: Camera = layer.open_camera(resolution or own, name)
         return camera
     if hasattr(layer, "mujoco_renderer"):
         view = _usual_view(layer) if name is None else find_view(layer.model, name)
-        return MujocoCamera(layer.model, layer.data, resolution, view)
+        return MujocoCamera(
+            layer.model, layer.data, resolution or (layer.width, layer.height), view
+        )
     if name is not None:
         raise InputError(f"There is no camera {name}: this env has no named cameras.")
     return _ResizingCamera(env, resolution)
@@ -81,9 +86,9 @@ def resize(frame: Frame, resolution: Sequence[int]) -> Frame:
 
 
 class _ResizingCamera:
-    """Whatever `env.render()` draws, resized."""
+    """Whatever `env.render()` draws, at the given size or else at its first frame's."""
 
-    def __init__(self, env: Env, resolution: Sequence[int]) -> None:
+    def __init__(self, env: Env, resolution: Sequence[int] | None) -> None:
         self._env = env
         self._resolution = resolution
         if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
@@ -93,6 +98,7 @@ class _ResizingCamera:
         frame = self._env.render() if self._env.render_mode == "rgb_array" else None
         if not isinstance(frame, np.ndarray):
             raise RenderError("This env draws no frames: it needs render_mode='rgb_array'.")
+        self._resolution = self._resolution or frame.shape[1::-1]
         return resize(frame, self._resolution)
 
     def close(self) -> None:
@@ -164,7 +170,7 @@ class MujocoCamera:
     def _open(self) -> None:
         import mujoco
 
-        self._gl = _create_gl_context(self._width, self._height)
+        self._gl, self._thread = _create_gl_context(self._width, self._height), current_thread()
         for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
             self._scene.flags[flag] = self._shadows and not self.draft
         # A context takes its meshes and its buffer's size from a model, once.
@@ -182,7 +188,8 @@ class MujocoCamera:
         self._gl = self._context = None
 
     def __del__(self) -> None:
-        if getattr(self, "_context", None) is not None:
+        # Garbage may be collected on the learner's thread, which cannot take over the context.
+        if getattr(self, "_context", None) is not None and self._thread is current_thread():
             self.close()
 
 

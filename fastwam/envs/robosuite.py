@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from importlib import metadata
 from types import ModuleType
 from typing import Any
 from unittest import mock
@@ -68,7 +69,8 @@ class RobosuiteEnv(gym.Env[Any, Any]):
             raise InputError(f"env.keys must be null or a list of names, not {keys!r}.")
         self._sim = _make(task, robots, reward_shaping=reward_shaping, **kwargs or {})
         self._horizon, self._camera_name, self._shadows = horizon, camera, shadows
-        self.render_mode = render_mode
+        self.render_mode, self.resolution = render_mode, resolution
+        self.env_args = _env_args(self._sim, task)
         self._camera = open_camera(self, resolution)
 
         first = self._sim.reset()
@@ -153,6 +155,17 @@ def _make(task: str, robots: str | Sequence[str], **kwargs: Any) -> Any:
         seed=0,
         **kwargs,
     )
+
+
+def _env_args(sim: Any, task: str) -> dict[str, Any]:
+    """Describe the simulator as robomimic's files do theirs."""
+    kwargs = {
+        "robots": [robot.name for robot in sim.robots],
+        "controller_configs": sim.robots[0].composite_controller_config,
+        "control_freq": sim.control_freq,
+        "reward_shaping": sim.reward_shaping,
+    }
+    return {"env_name": task, "env_version": metadata.version("robosuite"), "env_kwargs": kwargs}
 
 
 def _import_robosuite() -> ModuleType:

@@ -6,11 +6,11 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 from stable_baselines3.common.vec_env import DummyVecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from fastwam.envs.rendering import RenderError, resize
+from fastwam.envs.rendering import RenderError
 from fastwam.envs.types import Env, Frame
 from fastwam.envs.video import Window
 from fastwam.errors import InputError, require_count
@@ -20,7 +20,8 @@ class TileVecEnv(DummyVecEnv):
     """A `VecEnv` whose `render()` is one grid of its envs' frames.
 
     Args:
-        envs: Envs, or functions that make them. Each cell has the first one's frame size.
+        envs: Envs, or functions that make them. Each cell has the first one's frame size, and
+            frames of another shape get black bars.
         names: A label for each cell, or None for no labels.
         rows: The grid is near square unless this or `cols` is given. Spare cells are black.
         cols: See `rows`.
@@ -56,7 +57,7 @@ class TileVecEnv(DummyVecEnv):
         height, width = frames[0].shape[:2]
         grid = np.zeros((self.rows, height, self.cols, width, 3), np.uint8)
         for index, frame in enumerate(frames):
-            cell = resize(frame, (width, height))
+            cell = np.array(ImageOps.pad(Image.fromarray(frame).convert("RGB"), (width, height)))
             row, col = divmod(index, self.cols)
             grid[row, :, col] = cell if self.names is None else _label(cell, self.names[index])
         image = grid.reshape(self.rows * height, self.cols * width, 3)

@@ -56,7 +56,7 @@ class VideoRecorder(Wrapper):
     Args:
         env: The env to film.
         save_dir: Where the files go. Nothing in it is overwritten.
-        resolution: (width, height).
+        resolution: (width, height), or None for the env's own.
         fps: Frames a second, at one frame a step.
         camera: A camera's name, or None for the env's usual view.
         enabled: Whether to film. A change to the attribute takes effect at the next reset.
@@ -69,7 +69,7 @@ class VideoRecorder(Wrapper):
         self,
         env: Env,
         save_dir: str | os.PathLike[str],
-        resolution: Sequence[int] = (480, 480),
+        resolution: Sequence[int] | None = None,
         fps: float = 30,
         camera: str | None = None,
         enabled: bool = True,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
@@ -151,3 +152,17 @@ class TerminateOnSuccess(Wrapper):
         if self._success.during(info):
             return obs, reward, True, truncated, {**info, "is_success": True}
         return obs, reward, terminated, truncated, info
+
+
+class RoundedActions(gym.ActionWrapper[Any, Any, Any]):
+    """Offers a `Box` of whole numbers as a continuous one, and rounds each action."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        inner: Any = env.action_space
+        self.action_space = spaces.Box(inner.low.astype(np.float32), inner.high.astype(np.float32))
+
+    def action(self, action: Any) -> np.ndarray:
+        inner: Any = self.env.action_space
+        rounded: np.ndarray = np.rint(action).clip(inner.low, inner.high).astype(inner.dtype)
+        return rounded

@@ -25,7 +25,7 @@ class Filming:
     folder: Path
     first_seed: int
     episodes: int
-    resolution: Sequence[int]
+    resolution: Sequence[int] | None
     fps: float
     camera: str | None
     deterministic: bool

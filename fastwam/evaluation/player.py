@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -46,7 +47,7 @@ class OneEnv(DummyVecEnv):
         super().__init__([lambda: env])
 
     def step_wait(self) -> VecEnvStepReturn:
-        obs, reward, terminated, truncated, info = self.envs[0].step(self.actions[0])
+        obs, reward, terminated, truncated, info = self.envs[0].step(self.actions[0].copy())
         self._save_obs(0, obs)
         info = {**info, "TimeLimit.truncated": truncated and not terminated}
         rewards, dones = np.array([reward], np.float32), np.array([terminated or truncated])
@@ -86,7 +87,7 @@ class Player:
                     for index, rollout in list(running.items()):
                         rollout.add(step.rewards[index], step.infos[index], signal)
                         for name, value in step.infos[index].get("metrics", {}).items():
-                            rollout.metrics.setdefault(name, []).append(value)
+                            rollout.metrics.setdefault(name, []).append(copy(value))
                         if step.dones[index]:
                             del running[index]
             yield from wave

@@ -30,6 +30,7 @@ class Layout:
         action: The size of each action key, in the robot's units.
         transformed: The same after `transforms`.
         mode: The normalizer's, or None for no normalisation.
+        cover_actions: Whether the normalizer is widened so that it clamps no action.
     """
 
     state: dict[str, int]
@@ -44,6 +45,7 @@ class Layout:
     exception_mode: dict[str, dict[str, str]]
     min_std: float
     stepwise: bool
+    cover_actions: bool = False
 
     def inputs(self) -> dict[str, spaces.Space[Any]]:
         """Return the space of each state key and of each camera."""
@@ -76,6 +78,7 @@ class Codec:
                 {side: layout.exception_mode.get(side, {})},
                 stats or {},
                 min_std,  # not for actions, which may be in small units
+                layout.cover_actions,
             )
             for side, (sizes, min_std) in sides.items()
             if layout.mode is not None

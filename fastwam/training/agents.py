@@ -100,6 +100,17 @@ def require_suitable_agent(settings: TrainSettings, envs: VecEnv) -> None:
     if off_policy and not isinstance(actions, spaces.Discrete if discrete else spaces.Box):
         kind = "discrete" if discrete else "continuous"
         raise InputError(f"{name} needs {kind} actions, but the env's are {describe(actions)}.")
+    if isinstance(actions, spaces.Box):
+        scales = off_policy and traits.takes_frames is None  # stock SB3 divides by the range
+        unbounded = ~np.isfinite(actions.high - actions.low)
+        if dimensions := np.flatnonzero(
+            unbounded | (actions.high == actions.low) & scales
+        ).tolist():
+            low, high = (bound.ravel()[dimensions] for bound in (actions.low, actions.high))
+            raise InputError(
+                f"{name} needs each action to have a finite range, but in dimensions {dimensions} "
+                f"the env's run from {low} to {high}."
+            )
     if settings.noise.get("type") != "none" and (discrete or not off_policy):
         raise InputError(f"noise={settings.noise.get('type')} is set, but {name} takes no noise.")
 

@@ -1,28 +1,31 @@
 """From the `data` config to episodes, transforms and statistics."""
 
 import hashlib
+import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from fastwam.config.data import DataSettings
 from fastwam.data.cache import cached_stats
 from fastwam.data.chunks import action_chunks
-from fastwam.data.episodes import Arrays, Demonstrations, Episode
+from fastwam.data.episodes import Arrays, Demonstrations, Episode, LazyFrames
 from fastwam.data.imported import adopt_stats
-from fastwam.data.readers import load_episodes
+from fastwam.data.pooling import compare_sets
+from fastwam.data.readers import read_episodes
+from fastwam.data.readers.selection import Selection
 from fastwam.data.stats import Stats, compute_stats, content_digest
 from fastwam.data.stats_file import load_stats
 from fastwam.data.transforms import Transform, build_transforms
 from fastwam.errors import InputError, suggest
 
-_HOLD_OUT_EVERY = 5
+log = logging.getLogger(__name__)
 
-T = TypeVar("T")
+_HOLD_OUT_EVERY = 5
 
 
 class DataDigest:
@@ -76,23 +79,54 @@ def split_embodiments(settings: DataSettings) -> dict[str, DataSettings]:
     }
 
 
-def load_data(settings: DataSettings) -> Demonstrations:
-    """Return the chosen episodes of every path, with the chosen keys in the order given."""
+def load_data(settings: DataSettings, with_validation: bool = False) -> Demonstrations:
+    """Return the chosen episodes of every path, with the chosen keys in the order given.
+
+    `with_validation` adds the episodes that a set marks for validation, if they were not chosen.
+    """
     if settings.embodiments:
         raise InputError("Only `fastwam stats` takes data.embodiments. Set data.path instead.")
     if not settings.paths:
         raise InputError("data.path= is required.")
-    sets = [(path, load_episodes(path)) for path in settings.paths]
-    episodes = [
-        _with_keys(episode, settings)
-        for path, loaded in sets
-        for episode in choose(path, loaded, settings.episodes)
+    keys = ([str(key) for key in x or ()] for x in (settings.state_keys, settings.action_keys))
+    common = Selection(settings.episodes, (), settings.mask, with_validation, *keys)  # type: ignore[arg-type]
+    sets = [
+        read_episodes(path, replace(common, version=settings.version, exclude=numbers, label=label))
+        for path, label, numbers in _exclusions(settings)
     ]
+    chosen = [[_with_keys(episode, settings) for episode in each] for each in sets]
+    episodes = list(Demonstrations([episode for each in chosen for episode in each]))
+    compare_sets(chosen, may_refuse=settings.version > 1)
     if settings.previous_action:
         episodes = [episode.with_previous_action() for episode in episodes]
-    pooled = Demonstrations(episodes, [loaded.env for _, loaded in sets])
+    pooled = Demonstrations(episodes, [each.env for each in sets])
     action_chunks(pooled[0], 1, make_transforms(settings))  # refuses transforms that do not fit
     return pooled
+
+
+def _exclusions(settings: DataSettings) -> list[tuple[Path, str, list[int]]]:
+    """Return each path, what names it in `data.exclude`, and the numbers that are listed for it."""
+    paths = settings.paths
+    are_distinct = len({path.name for path in paths}) == len(paths)
+    labels = [f"{path.name if are_distinct else path}:" if paths[1:] else "" for path in paths]
+    numbers: list[list[int]] = [[] for _ in paths]
+    for entry in settings.exclude or ():
+        name, _, number = str(entry).rpartition(":")
+        meant = [i for i, path in enumerate(paths) if name in ("", path.name) or Path(name) == path]
+        if len(meant) != 1 or not number.isdecimal():
+            forms = " or ".join(f"{label}3" for label in labels)
+            raise InputError(
+                f"data.exclude lists {entry}. Name an episode by its number, as {forms}."
+            )
+        numbers[meant[0]].append(int(number))
+    return list(zip(paths, labels, numbers, strict=True))
+
+
+def without_validation(episodes: Demonstrations) -> Demonstrations:
+    """Return the episodes to learn from, where an env does the judging."""
+    if count := sum(episode.is_validation for episode in episodes):
+        log.info("Leaving out %d episodes that the data marks for validation.", count)
+    return replace(episodes, episodes=[e for e in episodes if not e.is_validation])
 
 
 def make_transforms(settings: DataSettings) -> tuple[Transform, ...]:
@@ -129,10 +163,13 @@ def held_out_indices(count: int, every: int) -> range:
 
 
 def hold_out(episodes: Sequence[Episode], every: int) -> tuple[list[Episode], list[Episode]]:
-    """Return the episodes to fit on, and one in `every` to test on, or else the last.
+    """Return the episodes to fit on, and those to test on.
 
-    A single episode gives up its end instead.
+    They are the ones marked for validation, or else one in `every`, or else the last. A single
+    episode gives up its end instead.
     """
+    if marked := [episode for episode in episodes if episode.is_validation]:
+        return [episode for episode in episodes if not episode.is_validation], marked
     if len(episodes) == 1:
         (only,) = episodes
         if only.length < 2:
@@ -155,17 +192,10 @@ def select_rows(arrays: Arrays, index: slice | np.ndarray) -> Arrays:
     return {key: rows[index] for key, rows in arrays.items()}
 
 
-def choose(path: Path, episodes: Sequence[T], chosen: int | list[int] | None) -> list[T]:
-    """Apply `data.episodes` to what `path` holds."""
-    if chosen is None:
-        return list(episodes)
-    if (chosen - 1 if isinstance(chosen, int) else max(chosen)) >= len(episodes):
-        raise InputError(f"data.episodes={chosen}, but {path} has {len(episodes)} episodes.")
-    return [episodes[index] for index in (range(chosen) if isinstance(chosen, int) else chosen)]
-
-
 def _part(episode: Episode, steps: slice) -> Episode:
-    return Episode(select_rows(episode.action, steps), select_rows(episode.state, steps))
+    frames = {key: lambda key=key: episode.frames[key][steps] for key in episode.frames}
+    action, state = (select_rows(side, steps) for side in (episode.action, episode.state))
+    return Episode(action, state, LazyFrames(frames), source=episode.source, about=episode.about)
 
 
 def _with_keys(episode: Episode, settings: DataSettings) -> Episode:
@@ -173,7 +203,7 @@ def _with_keys(episode: Episode, settings: DataSettings) -> Episode:
         names = list(arrays) if keys is None else [str(key) for key in keys]
         for name in names:
             if name not in arrays:
-                hint = suggest(name, arrays)
+                hint = suggest(name, [*arrays, *episode.about.other_columns])
                 raise InputError(f"{setting} lists {name}, which {episode.source} lacks. {hint}")
         return {name: arrays[name] for name in names}
 

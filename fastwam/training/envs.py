@@ -16,6 +16,7 @@ from fastwam.envs.journal import EpisodeJournal
 from fastwam.envs.monitor import EpisodeMonitor
 from fastwam.envs.types import Env
 from fastwam.envs.workers import WorkerVecEnv
+from fastwam.envs.wrappers import RoundedActions
 from fastwam.errors import InputError, suggest
 from fastwam.runs.signals import StopRequest
 from fastwam.training.schedules import at_start, is_schedule
@@ -101,6 +102,8 @@ class EnvRecipe:
                 if is_schedule(f"{where}.{key}", value) and not hasattr(env, key):
                     raise InputError(f"{where}.{key} takes no schedule: it is not an attribute.")
         require_learnable_spaces(env)
+        if isinstance(env.action_space, gym.spaces.Box) and env.action_space.dtype.kind in "biu":
+            env = RoundedActions(env)
         return (env if isinstance(env, EpisodeMonitor) else EpisodeMonitor(env)), layers
 
 

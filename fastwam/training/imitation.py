@@ -5,8 +5,11 @@ from collections.abc import Generator
 from contextlib import closing
 from typing import Any
 
+import numpy as np
+
 from fastwam.agents.adapter import Sb3Agent
 from fastwam.config.nodes import build
+from fastwam.data.normalizer import CLAMP
 from fastwam.errors import InputError
 from fastwam.evaluation.evaluator import Evaluator
 from fastwam.evaluation.held_out import HeldOut
@@ -17,7 +20,7 @@ from fastwam.runs.seeds import Stream, derive_seed
 from fastwam.training.agents import check_numbers
 from fastwam.training.data import DataDigest, split_episodes
 from fastwam.training.layout import LAYOUT_KEYS, data_spaces, imitation_stats, make_layout
-from fastwam.training.matching import require_matching_data
+from fastwam.training.matching import matched_data
 from fastwam.training.parts import Parts, Setup, Stateful
 from fastwam.training.tokenizer import make_tokenizer
 
@@ -41,7 +44,7 @@ def build_imitation(setup: Setup) -> Parts:
         spaces, evaluator = data_spaces(layout), HeldOut(held)
     else:
         env = setup.cleanup.enter_context(closing(setup.recipe.evaluation_env()))
-        require_matching_data(episodes, settings.data, setup.recipe, env, layout.cameras)
+        episodes = matched_data(episodes, settings.data, setup.recipe, env, layout.cameras)
         fitting, held = list(episodes), []
         spaces, evaluator = (env.observation_space, env.action_space), setup.evaluator(env)
 
@@ -49,6 +52,13 @@ def build_imitation(setup: Setup) -> Parts:
         layout, stored_stats(last) if last else imitation_stats(settings, layout, fitting)
     )
     samples = codec.samples(fitting)
+    clamped = np.flatnonzero((samples.chunks.abs() == CLAMP).any(0).any(0)).tolist()
+    if clamped and layout.mode is not None:
+        log.warning(
+            "The normalizer clamps some actions in dimensions %s, so the policy can never give "
+            "them. Exact statistics with normalizer.cover_actions=true avoid that.",
+            clamped,
+        )
     tokenizer = stored_tokenizer(last) if last else None
     if last is None and settings.algo["transformer"] is not None:
         tokenizer = make_tokenizer(settings.tokenizer, samples.chunks.numpy())

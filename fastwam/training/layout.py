@@ -1,5 +1,6 @@
 """Decides what an imitation policy reads of its data, and through which statistics."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from fastwam.policies.codec import Layout
 from fastwam.runs.files import read_json
 from fastwam.runs.machine import require_memory
 from fastwam.training.data import data_stats, make_transforms, read_stats
+
+log = logging.getLogger(__name__)
 
 LAYOUT_KEYS = ("frames", "image_size", "state_dims")
 _LEAST_IMAGE_SIZE = 24  # below this, the encoder's feature maps have no positions left
@@ -55,6 +58,7 @@ def make_layout(settings: TrainSettings, episodes: Sequence[Episode]) -> Layout:
         },
         min_std=normalizer.min_std,
         stepwise=normalizer.stepwise,
+        cover_actions=_covers_actions(settings),
     )
     _require_memory(layout, sum(episode.length for episode in episodes))
     return layout
@@ -89,13 +93,26 @@ def data_spaces(layout: Layout) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
 def _cameras(frames: Any, episode: Episode) -> list[str]:
     if not isinstance(frames, bool | list):
         raise InputError(f"algo.frames must be true, false or a list of cameras, not {frames!r}.")
+    unread = episode.about.unread_cameras()
     if frames and not episode.frames:
-        raise InputError(f"algo.frames is set, but {episode.source} has no frames.")
+        raise InputError(
+            f"algo.frames is set, but {episode.source} has no frames. {unread}".strip()
+        )
+    if frames is True and unread:
+        log.warning("%s", unread)
     cameras = list(episode.frames) if frames is True else [str(name) for name in frames or ()]
     for name in cameras:
         if name not in episode.frames:
-            raise InputError(f"algo.frames lists {name}. {suggest(name, episode.frames)}")
+            raise InputError(f"algo.frames lists {name}. {suggest(name, episode.frames)} {unread}")
     return cameras
+
+
+def _covers_actions(settings: TrainSettings) -> bool:
+    """A tokenizer that was fitted earlier needs chunks that are normalised as its own were."""
+    folder = settings.tokenizer.path
+    if folder is None or not (file := Path(folder, "normalizer.json").expanduser()).exists():
+        return settings.normalizer.cover_actions
+    return bool(read_json(file).get("cover_actions", False))  # format 1 did not
 
 
 def _tokenizers_stats(folder: Path, layout: Layout) -> str | None:

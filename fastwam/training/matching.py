@@ -1,31 +1,39 @@
-"""Refuses demonstrations that were not recorded on an env like the run's."""
+"""Refuses or warns of demonstrations that were not recorded on an env like the run's."""
 
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 
 from fastwam.config.data import DataSettings
+from fastwam.data.chunks import pool
 from fastwam.data.episodes import Demonstrations
 from fastwam.envs.normalize import FLAT_KEY, float_fields
 from fastwam.envs.spaces import describe
 from fastwam.envs.types import Env
 from fastwam.errors import InputError
 from fastwam.training.envs import STACKS, EnvRecipe
+from fastwam.training.robomimic import as_in_our_lift, compare_env_args
 
 log = logging.getLogger(__name__)
 
+_BOUND_SLACK = 0.01  # of the range
+_MOST_LONGER = 0.05  # of the episodes
 
-def require_matching_data(
+
+def matched_data(
     episodes: Demonstrations,
     settings: DataSettings,
     recipe: EnvRecipe,
     env: Env,
     cameras: Sequence[str] = (),
-) -> None:
-    """Compare the keys and sizes and, where the data has them, the env's settings."""
+    uses_rewards: bool = False,
+) -> Demonstrations:
+    """Compare the data with the env, and return it in the env's conventions."""
     where = f"data.path={settings.path}"
     for recorded in filter(None, episodes.envs):
         _compare_settings(where, recorded, recipe, bool(cameras))
@@ -52,6 +60,56 @@ def require_matching_data(
             f"{recipe.name} has observations {describe(observed)} and actions {describe(actions)}. "
             "data.state_keys picks and orders keys, and env=none imitates without a simulator."
         )
+    assert isinstance(actions, spaces.Box)
+    _compare_bounds(where, episodes, actions, recipe.name)
+    _compare_lengths(where, episodes, env, recipe)
+    return episodes if settings.version == 1 else _as_in_robosuite(episodes, env, uses_rewards)
+
+
+def _compare_bounds(where: str, episodes: Demonstrations, space: spaces.Box, task: str) -> None:
+    rows = np.concatenate(list(pool([episode.action for episode in episodes]).values()), 1)
+    low, high = space.low.ravel(), space.high.ravel()
+    slack = np.nan_to_num(_BOUND_SLACK * (high - low), posinf=0.0)
+    shares = ((rows < low - slack) | (rows > high + slack)).mean(0)
+    if shares[worst := int(shares.argmax())]:
+        log.warning(
+            "%s has actions outside the bounds of %s in dimensions %s, which will be clipped. In "
+            "dimension %d, %.3g%% are: they run from %.3g to %.3g, and the bounds from %.3g to "
+            "%.3g. Are they in other units?",
+            *(where, task, np.flatnonzero(shares).tolist(), worst, 100 * shares[worst]),
+            *(rows[:, worst].min(), rows[:, worst].max(), low[worst], high[worst]),
+        )
+
+
+def _compare_lengths(where: str, episodes: Demonstrations, env: Env, recipe: EnvRecipe) -> None:
+    """A policy that is as slow as its demonstrations must have the time to finish."""
+    names = recipe.env["eval_wrappers"]
+    limits = {"env.horizon": recipe.env.get("horizon")}
+    limits |= {
+        f"wrapper.{n}.max_path_length": recipe.wrapper[n].get("max_path_length") for n in names
+    }
+    limits["The env's time limit"] = getattr(env.unwrapped.spec, "max_episode_steps", None)
+    known = {key: limit for key, limit in limits.items() if isinstance(limit, int)}
+    repeat = _action_repeat(names, recipe.wrapper)
+    if known and isinstance(repeat, int):
+        key = min(known, key=known.__getitem__)
+        lengths = np.array([episode.length for episode in episodes])
+        if (longer := np.mean(lengths > math.ceil(known[key] / repeat))) > _MOST_LONGER:
+            log.warning(
+                "%s has episodes of up to %d steps. %s is %d, which is too few for %.0f%%.",
+                *(where, lengths.max() * repeat, key, known[key], 100 * longer),
+            )
+
+
+def _as_in_robosuite(episodes: Demonstrations, env: Env, uses_rewards: bool) -> Demonstrations:
+    if (ours := getattr(env.unwrapped, "env_args", None)) is None:
+        return episodes
+    for about in {episode.about.source: episode.about for episode in episodes}.values():
+        compare_env_args(about.source, about.env_args, ours, uses_rewards)
+    converted = [as_in_our_lift(episode) for episode in episodes]
+    if any(new is not old for new, old in zip(converted, episodes, strict=True)):
+        log.warning("Negating the data's gripper_to_cube_pos, as robosuite 1.5 has the other sign.")
+    return replace(episodes, episodes=converted)
 
 
 def _compare_settings(

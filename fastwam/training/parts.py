@@ -23,7 +23,7 @@ from fastwam.policies.policy import Policy
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.signals import StopRequest
-from fastwam.training.data import load_data
+from fastwam.training.data import load_data, without_validation
 from fastwam.training.envs import EnvRecipe
 from fastwam.training.schedules import Schedules
 
@@ -68,7 +68,9 @@ class Setup:
 
     @cached_property
     def demonstrations(self) -> Demonstrations | None:
-        return load_data(self.settings.data) if self.settings.data.paths else None
+        if not (data := self.settings.data).paths:
+            return None
+        return without_validation(load_data(data)) if self.recipe else load_data(data, True)
 
     def evaluator(self, env: Env, may_stop: bool = True) -> Evaluator:
         rules, video = self.settings.eval, self.settings.video

@@ -24,7 +24,7 @@ from fastwam.policies.stored import stored_stats
 from fastwam.training.agents import make_agent, require_suitable_agent
 from fastwam.training.data import DataDigest
 from fastwam.training.envs import EnvRecipe
-from fastwam.training.matching import require_matching_data
+from fastwam.training.matching import matched_data
 from fastwam.training.normalizer import find_stats, normalize
 from fastwam.training.parts import Parts, Setup, Stateful
 from fastwam.training.video_reward import VideoReward
@@ -48,7 +48,7 @@ def build_reinforcement(setup: Setup) -> Parts:
     require_suitable_agent(settings, envs)
     evaluator = setup.evaluator(eval_env, may_stop=reward is None)
     if episodes is not None:
-        require_matching_data(episodes, settings.data, recipe, eval_env)
+        episodes = matched_data(episodes, settings.data, recipe, eval_env, uses_rewards=True)
 
     space = envs.observation_space
     stats = (

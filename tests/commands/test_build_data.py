@@ -70,7 +70,7 @@ def test_a_subset_gets_its_own_statistics(tmp_path):
         ({"horizon": 10**6}, "over the limit of 1000"),
         ({"episodes": 4}, "has 3 episodes"),
         ({"episodes": [3]}, "has 3 episodes"),
-        ({"episodes": [-1]}, "An index in data.episodes"),
+        ({"episodes": [-1]}, "A number in data.episodes"),
         ({"state_keys": "state"}, r"must be a list, as in \[state\]"),
         ({"state_keys": ["stat"]}, "Did you mean state"),
         ({"action_keys": []}, "is an empty list"),

@@ -56,7 +56,7 @@ def test_the_command_shows_the_stack_a_frame_the_speed_and_the_buffer(cli):
     assert "Buffer ok 6.4 MB when full, at algo.buffer_size=100000" in words  # 16 floats a step
     found = cli.json("out/result.json")["findings"]
     assert [finding["verdict"] for finding in found] == ["ok"] * 8
-    assert Image.open(cli.cwd / "out/frame.png").size == (480, 368)
+    assert Image.open(cli.cwd / "out/frame.png").size == (32, 32)  # the env's own
 
 
 def test_a_failed_check_fails_the_command(cli):

@@ -57,7 +57,7 @@ def test_frames_show_what_the_action_was_taken_in(cli, opengl):
 def test_it_gives_up_on_a_policy_that_always_fails(cli):
     message = cli.refused("collect", ONE_STEP, "max_failures=3", "out=out/demos.hdf5")
     assert "Gave up after 3 failures in a row: 0 of 3" in message
-    assert not list((cli.cwd / "out").iterdir())
+    assert not list(cli.cwd.glob("**/*.hdf5")) + list(cli.cwd.glob("**/.*partial"))
 
 
 def test_a_file_is_replaced_only_on_request(cli):

@@ -110,8 +110,10 @@ def test_a_policy_learns_from_frames_alone(cli):
     assert metrics["action_error"]["mean"] < 0.25 * metrics["repeat_error"]["mean"]
 
 
-def test_sac_learns_from_demonstrations_where_its_own_steps_earn_nothing(cli, demos):
-    job = [*POINT, *TINY_SAC, demos, "+env.kwargs.scale=0", "steps=900", "eval.episodes=20"]
+def test_sac_learns_from_demonstrations_where_its_own_rewards_mislead(cli):
+    write_demonstrations(cli.cwd / "noisy.hdf5", noise=3.0)  # which show what a mistake costs
+    job = [*POINT, *TINY_SAC, "data.path=noisy.hdf5", "+env.kwargs.scale=-0.05", "algo.n_steps=1"]
+    job += ["steps=1500", "eval.episodes=20"]
     for share in (0, 1):
         done = cli.ok("train", *job, f"algo.demonstration_share={share}", f"run_dir={share}")
         assert "Mixing in 20" in done.stdout
@@ -149,3 +151,23 @@ def test_a_checkpoint_of_format_1_still_acts(algo):
     recorded = json.loads((FIXTURES / "actions_v1.json").read_text())
     actions, _ = fastwam.load_policy(FIXTURES / f"{algo}_v1").predict(recorded["observations"])
     np.testing.assert_allclose(actions, recorded[algo], atol=1e-5)
+
+
+def test_a_rare_gripper_command_is_learned_at_its_full_size(cli):
+    time, grip = np.linspace(0, 1, 200), np.append(np.zeros(199), 100.0)
+    columns = {"action": np.stack([time, grip], 1), "state": np.stack([time, grip > 0], 1)}
+    write_lerobot(cli.cwd / "arm", [columns] * 2)
+    job = ["train", *NO_ENV, *TINY_BC, "data.path=arm", "data.horizon=1", "algo.execute=1"]
+    assert "Warning" not in cli.ok(*job, "steps=1500", "run_dir=run").stdout
+    assert fastwam.load_policy(cli.cwd / "run").predict([1, 1])[0][1] == pytest.approx(100, abs=15)
+    uncovered = cli.ok(*job, "steps=1", "normalizer.cover_actions=false")
+    assert "clamps some actions in dimensions [1]" in uncovered.stdout
+
+
+def test_actions_beyond_the_envs_bounds_and_episodes_beyond_its_time_are_flagged(cli):
+    columns = {"action": np.linspace(-90, 90, 30)[:, None], "state": np.zeros((30, 2))}
+    write_lerobot(cli.cwd / "arm", [columns])
+    limit = ["env.wrappers=[time_limit]", "wrapper.time_limit.max_path_length=10"]
+    said = cli.ok("train", *POINT, *limit, "algo=bc", "data.path=arm", "steps=1").stdout
+    assert "they run from -90 to 90, and the bounds from -1 to 1" in said
+    assert "up to 30 steps. wrapper.time_limit.max_path_length is 10" in said

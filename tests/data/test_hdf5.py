@@ -131,7 +131,7 @@ def test_a_bad_episode_is_named(tmp_path, change, message):
         (lambda path: path.write_bytes(path.read_bytes()[:3000]), "may be truncated"),
         (lambda path: path.write_text("version https://git-lfs.github.com/spec/v1"), "Git LFS"),
         (lambda path: path.unlink(), "is missing"),
-        (lambda path: write_hdf5(path, {"weights": [1]}), "neither robomimic's .* has: weights"),
+        (lambda path: write_hdf5(path, {"weights": [1]}), "supported format.* has: weights"),
         (lambda path: write_hdf5(path, {"data/total": 0}), "holds no episode"),
     ],
 )

@@ -90,3 +90,16 @@ def test_a_longer_horizon_is_cut_and_a_shorter_one_warns(caplog):
     filled = adopt_stats(stats, "FILE", EPISODES, 5)["action"]["action"]
     assert filled["stepwise_mean"].tolist() == [own["global_mean"].tolist()] * 5
     assert "covers chunks of 4, but data.horizon is 5" in caplog.text
+
+
+def test_fastwams_short_keys_pair_with_lerobots_long_ones():
+    def episode(prefix):
+        rows = np.random.default_rng(0).normal(size=(50, 3)).astype(np.float32)
+        state = {f"{prefix}arm": rows[:, :2], f"{prefix}hand": 9 * rows[:, 2:]}
+        return Episode({"action": rows}, state)
+
+    theirs = compute_stats([episode("")], 2)
+    adopted = adopt_stats(theirs, "FILE", [episode("observation.state.")], 2)["state"]
+    for name in ("arm", "hand"):
+        ours = adopted[f"observation.state.{name}"]
+        assert ours["global_std"].equal(theirs["state"][name]["global_std"])

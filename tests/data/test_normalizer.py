@@ -5,10 +5,18 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from stable_baselines3.common.vec_env import DummyVecEnv
 from torch.testing import assert_close
 
-from fastwam.data import LinearNormalizer, SingleFieldLinearNormalizer, load_stats, save_stats
+from fastwam.data import (
+    Episode,
+    LinearNormalizer,
+    SingleFieldLinearNormalizer,
+    load_stats,
+    save_stats,
+)
+from fastwam.data.stats import compute_stats
 from fastwam.envs.normalize import ObservationNormalizer, normalize_fixed, normalize_running
 from tests.toy import Point
 
@@ -103,7 +111,8 @@ def test_training_and_replay_both_normalise_by_the_modes_formula(mode):
     envs.reset()
     seen, *_ = envs.step(np.ones((1, 1)))
     replay = ObservationNormalizer.from_json(ObservationNormalizer.of(envs).to_json())
-    np.testing.assert_array_equal(replay(envs.get_original_obs()), seen)
+    replayed = replay.maps()["state"](torch.as_tensor(envs.get_original_obs()))
+    np.testing.assert_allclose(replayed, seen, atol=1e-6)
     np.testing.assert_allclose(seen, field.forward(envs.get_original_obs()), atol=1e-6)
 
 
@@ -118,3 +127,15 @@ def test_running_moments_equal_numpys_above_their_floor():
     mean, std = ObservationNormalizer.of(envs).fields["state"]
     np.testing.assert_allclose(mean, np.mean(seen, (0, 1)), rtol=1e-4)
     np.testing.assert_allclose(std, [np.std(seen, (0, 1))[0], 0.1], rtol=1e-3)
+
+
+@given(
+    rows=arrays(np.float32, (300, 2), elements=st.floats(-1e3, 1e3, width=32), fill=st.just(0)),
+    mode=st.sampled_from(["q01/q99", "z-score", "min/max"]),
+)
+def test_with_cover_every_action_survives_the_round_trip(rows, mode):
+    stats = compute_stats([Episode({"action": rows}, {})])
+    keys = {"action": [{"key": "action"}]}
+    normalizer = LinearNormalizer(keys, False, mode, None, stats, cover=True)
+    restored = normalizer.backward(normalizer.forward({"action": {"action": torch.tensor(rows)}}))
+    np.testing.assert_allclose(restored["action"]["action"], rows, atol=1e-3)

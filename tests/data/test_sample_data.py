@@ -55,3 +55,9 @@ def test_openpi_files_serve_quantiles_but_not_minmax(sample_data):
         assert top["state"]["state"][0] == pytest.approx(1, abs=1e-4)
         with pytest.raises(InputError, match="needs min"):
             LinearNormalizer(meta, False, "min/max", None, stats)
+
+
+def test_stats_tells_what_the_g1_set_says_of_itself(sample_data, cli):
+    shown = cli.ok("stats", f"data.path={sample_data / 'lerobot_v21_unitree_g1'}").stdout
+    assert "kLeftShoulderPitch" in shown and "30 frames a second" in shown
+    assert "of observation.images.cam_high are missing" in shown

@@ -13,6 +13,7 @@ from fastwam import cli
 from fastwam.envs import RobosuiteEnv
 from fastwam.envs.checks import check_env as find_faults
 from fastwam.errors import InputError
+from fastwam.training.robomimic import compare_env_args
 from tests.toy import TINY_SAC
 
 pytestmark = pytest.mark.skipif(not find_spec("robosuite"), reason="robosuite is not installed.")
@@ -54,6 +55,27 @@ def test_keys_give_a_dict_with_upright_frames(opengl):
     assert [obs[key].shape for key in keys] == [(3,), (10,), (40, 48, 3)]
     redness = obs["frontview_image"].astype(int) @ (2, -1, -1)
     assert np.unravel_index(redness.argmax(), redness.shape)[0] > 20  # the cube, below the arm
+
+
+def test_a_robomimic_file_is_compared_with_the_simulator(caplog):
+    ours = RobosuiteEnv("Lift").env_args
+    kwargs = {"robots": ["Panda"], "control_freq": 20, "reward_shaping": False}
+    kwargs["controller_configs"] = {"type": "OSC_POSE", "control_delta": True}
+    theirs = {"env_name": "Lift", "env_version": "1.4.1", "env_kwargs": kwargs}
+
+    compare_env_args("FILE", theirs, ours, uses_rewards=False)
+    assert caplog.messages == ["FILE was recorded with robosuite 1.4, but this run has 1.5."]
+    with pytest.raises(InputError, match="with sparse rewards, but this run has shaped rewards"):
+        compare_env_args("FILE", theirs, ours, uses_rewards=True)
+    kwargs["controller_configs"]["control_delta"] = False
+    with pytest.raises(InputError, match="absolute targets, but this run has OSC_POSE with rel"):
+        compare_env_args("FILE", theirs, ours, uses_rewards=False)
+
+
+def test_lifts_offset_runs_from_the_gripper_to_the_cube():
+    obs, _ = RobosuiteEnv("Lift", keys=["robot0_eef_pos", "object"]).reset(seed=0)
+    cube, offset = obs["object"][:3], obs["object"][7:]
+    np.testing.assert_allclose(offset, cube - obs["robot0_eef_pos"], atol=1e-6)
 
 
 def test_unknown_names_are_refused():

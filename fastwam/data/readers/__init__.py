@@ -1,47 +1,57 @@
 """Reads demonstrations in the layouts that other projects write, without those projects."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from fastwam.data.episodes import Demonstrations
+from fastwam.data.readers.selection import Selection
 from fastwam.errors import InputError
 
 _LEROBOT_FILE = "meta/info.json"
 _MINARI_FILES = ("data/main_data.hdf5", "main_data.hdf5")
+_ALOHA_FILES = ("episode_*.hdf5", "episode_*.h5")
 
 
-def load_episodes(path: str | os.PathLike[str]) -> Demonstrations:
-    """Read a LeRobot folder, a Minari folder, or an HDF5 file in robomimic's or Minari's layout.
+def load_episodes(path: str | os.PathLike[str], *, exclude: Collection[int] = ()) -> Demonstrations:
+    """Read a LeRobot, Minari or ALOHA folder, or an HDF5 file in robomimic's or their layouts.
 
     Actions, states and rewards are read and checked now. Frames are decoded on access.
+
+    Args:
+        path: The folder or the file.
+        exclude: The numbers of episodes to leave unread.
     """
-    path = Path(path).expanduser().absolute()  # frames may be read from another working folder
+    return read_episodes(Path(path), Selection(exclude=exclude))
+
+
+def read_episodes(path: Path, selection: Selection) -> Demonstrations:
+    path = path.expanduser().absolute()  # frames may be read from another working folder
     # The readers are imported here to keep h5py and pyarrow out of training's start-up.
     if (path / _LEROBOT_FILE).exists():
         from fastwam.data.readers.lerobot import read_lerobot
 
-        episodes = read_lerobot(path)
+        episodes = read_lerobot(path, selection)
     else:
-        from fastwam.data.readers.hdf5 import read_hdf5
+        from fastwam.data.readers.hdf5 import read_aloha, read_hdf5, unsupported
 
-        episodes = read_hdf5(_minari_file(path) if path.is_dir() else path)
+        if not path.is_dir():
+            episodes = read_hdf5(path, selection)
+        elif minari := _find(path, _MINARI_FILES):
+            episodes = read_hdf5(minari[0], selection)
+        elif aloha := _find(path, _ALOHA_FILES):
+            episodes = read_aloha(path, aloha, selection)
+        else:
+            raise unsupported(path)
     if not episodes:
-        raise InputError(f"{path} holds no episode.")
+        raise InputError(f"{path} holds no episode, or none that the settings choose.")
     return episodes
 
 
 def is_data_set(path: Path) -> bool:
     """Say whether `path` is anything but a folder in no layout of `load_episodes`."""
-    return not path.is_dir() or any(
-        (path / name).exists() for name in (_LEROBOT_FILE, *_MINARI_FILES)
-    )
+    return not path.is_dir() or bool(_find(path, (_LEROBOT_FILE, *_MINARI_FILES, *_ALOHA_FILES)))
 
 
-def _minari_file(folder: Path) -> Path:
-    for name in _MINARI_FILES:
-        if (folder / name).exists():
-            return folder / name
-    raise InputError(
-        f"{folder} is not a data set: it has neither LeRobot's meta/info.json nor Minari's "
-        f"{_MINARI_FILES[0]}. Give one of those folders, or an HDF5 file."
-    )
+def _find(folder: Path, patterns: Collection[str]) -> list[Path]:
+    return [file for pattern in patterns for file in sorted(folder.glob(pattern))]

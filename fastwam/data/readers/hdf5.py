@@ -1,46 +1,102 @@
-"""HDF5 files: robomimic's `data/demo_N` and Minari's `episode_N`."""
+"""HDF5 files: robomimic's `data/demo_N`, Minari's `episode_N`, and ALOHA's one for each episode."""
 
 import json
+import logging
 import re
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import h5py
-import numpy as np
 
-from fastwam.data.episodes import Arrays, Demonstrations, EnvSettings, Episode, LazyFrames
-from fastwam.data.readers.checks import checked_rows, is_vector, reading, require_length
-from fastwam.data.readers.images import decode_images
+from fastwam.data.episodes import Demonstrations, Description, EnvSettings, Episode
+from fastwam.data.readers.checks import reading
+from fastwam.data.readers.hdf5_episode import Group, Layout
+from fastwam.data.readers.selection import Selection
 from fastwam.errors import InputError
+
+log = logging.getLogger(__name__)
 
 # Attributes of `data` in the files that `fastwam collect` writes.
 FORMAT_VERSION = 1
 VERSION_ATTRIBUTE = "fastwam_format_version"
 ENV_ATTRIBUTE = "fastwam_env"
 
-_ACTION_COPIES = ("action", "actions")  # as state, they would hand a policy its own target
+_CONVENTION = "macros_image_convention"  # only LIBERO's files have it
+_ROBOMIMIC = Layout(("actions",), "obs", "num_samples", "dones")
+_MINARI = Layout(("actions",), "observations", "total_steps", "terminations", has_final_row=True)
+# ALOHA hands RGB frames to OpenCV's encoder, which takes them for BGR.
+_ALOHA = Layout(("action", "base_action"), "observations", "num_samples", "dones", encodes_bgr=True)
 
-Datasets = dict[str, h5py.Dataset]
+
+def unsupported(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not a data set in a supported format. fastwam reads LeRobot (a folder with "
+        "meta/info.json), robomimic and LIBERO (an HDF5 file with data/demo_N), Minari (a folder "
+        "with data/main_data.hdf5) and ALOHA (a folder of episode_N.hdf5)."
+    )
 
 
-def read_hdf5(path: Path) -> Demonstrations:
+def read_hdf5(path: Path, selection: Selection) -> Demonstrations:
+    with reading(path):
+        if not h5py.is_hdf5(path) and path.suffix.lower() not in (".hdf5", ".h5"):
+            raise unsupported(path)
     with reading(path), h5py.File(path, "r") as file:
+        if "action" in file and "observations" in file:
+            return read_aloha(path, [path], selection)
         if isinstance(file.get("data"), h5py.Group):
-            root, read = file["data"], _robomimic_episode
+            root, layout = file["data"], _ROBOMIMIC
         elif any(name.startswith("episode_") for name in file):
-            root, read = file, _minari_episode
+            root, layout = file, _MINARI
         else:
-            raise InputError(
-                f"{path} has neither robomimic's data/demo_N nor Minari's episode_N. "
-                f"It has: {', '.join(list(file)[:10]) or 'nothing'}."
-            )
+            found = f"It has: {', '.join(list(file)[:10]) or 'nothing'}."
+            raise InputError(f"{unsupported(path)} {found}")
+        if _CONVENTION in root.attrs and selection.version > 1:
+            upside_down = _text(root.attrs[_CONVENTION]) == "opengl"
+            layout = replace(layout, observes_after=True, upside_down=upside_down)
+
         env = _stored_env(path, root)
-        episodes = []
-        for name in _in_order(name for name in root if isinstance(root[name], h5py.Group)):
-            with reading(path, name) as where:
-                episodes.append(read(path, where, root[name]))
-    return Demonstrations(episodes, [env])
+        names = _numbered(name for name in root if isinstance(root[name], h5py.Group))
+        facts, task = _robomimic_facts(root)
+
+        def read(number: int) -> Episode:
+            with reading(path, names[number]) as where:
+                return Group(path, where, root[names[number]], layout, selection, number).episode()
+
+        chosen = selection.choose(path, list(names), _masks(file, names))
+        return Demonstrations(_read_each(path, read, chosen, selection, task, **facts), [env])
+
+
+def read_aloha(source: Path, files: Sequence[Path], selection: Selection) -> Demonstrations:
+    by_name = {file.name: file for file in files}
+    paths = {number: by_name[name] for number, name in _numbered(by_name).items()}
+
+    def read(number: int) -> Episode:
+        with reading(paths[number], number) as where, h5py.File(paths[number], "r") as file:
+            return Group(paths[number], where, file, _ALOHA, selection, number).episode()
+
+    return Demonstrations(
+        _read_each(source, read, selection.choose(source, list(paths)), selection)
+    )
+
+
+def _read_each(
+    source: Path,
+    read: Callable[[int], Episode],
+    chosen: dict[int, bool],
+    selection: Selection,
+    task: str | None = None,
+    **facts: Any,
+) -> list[Episode]:
+    episodes: list[Episode] = []
+    about: Description | None = None
+    for number, is_validation in chosen.items():
+        with selection.blaming(number):
+            episode = read(number)
+        about = about or replace(episode.about, source=str(source), **facts)
+        episodes.append(replace(episode, task=task, is_validation=is_validation, about=about))
+    return episodes
 
 
 def _stored_env(path: Path, root: h5py.Group) -> EnvSettings | None:
@@ -51,108 +107,43 @@ def _stored_env(path: Path, root: h5py.Group) -> EnvSettings | None:
     return dict(json.loads(root.attrs[ENV_ATTRIBUTE]))
 
 
-def _in_order(names: Iterable[str]) -> list[str]:
-    """Sort demo_2 before demo_10."""
-    return sorted(names, key=lambda name: [int(digits) for digits in re.findall(r"\d+", name)])
+def _robomimic_facts(root: h5py.Group) -> tuple[dict[str, Any], str | None]:
+    """Return what `env_args` adds to the description, and the task."""
+    arguments, problem = (_json_attribute(root, name) for name in ("env_args", "problem_info"))
+    task = problem.get("language_instruction") or arguments.get("env_name")
+    kwargs = arguments.get("env_kwargs")
+    rate = kwargs.get("control_freq") if isinstance(kwargs, dict) else None
+    facts: dict[str, Any] = {"fps": float(rate) if isinstance(rate, int | float) else None}
+    facts |= {} if VERSION_ATTRIBUTE in root.attrs else {"env_args": arguments}  # ours say more
+    return facts, None if task is None else str(task).strip('"')
 
 
-def _robomimic_episode(path: Path, where: str, demo: h5py.Group) -> Episode:
-    action, length = _actions(where, demo, demo.attrs.get("num_samples"))
-    observed = _datasets(demo.get("obs"), "state")
-    observed = {key: data for key, data in observed.items() if key not in _ACTION_COPIES}
-    state = _vectors(where, observed, length)
-    after = _datasets(demo.get("next_obs"), "state")
-    final_state = None
-    if state and state.keys() <= after.keys():
-        following = _vectors(where, {key: after[key] for key in state}, length)
-        final_state = {key: rows[-1].copy() for key, rows in following.items()}
-    dones = _series(where, demo, "dones", length)
-    return Episode(
-        action=action,
-        state=state,
-        frames=_cameras(path, where, demo, observed, length, stored=length),
-        reward=_series(where, demo, "rewards", length),
-        final_state=final_state,
-        terminated=bool(demo.attrs.get("terminated", dones is not None and dones[-1])),
-        source=where,
-    )
+def _json_attribute(group: h5py.Group, name: str) -> dict[str, Any]:
+    """Converted data sets often have a placeholder here, which says nothing of the rows."""
+    try:
+        content = json.loads(_text(group.attrs.get(name, "{}")))
+    except ValueError:
+        content = None
+    if not isinstance(content, dict):
+        log.warning("%s: %s is not a JSON object, and is passed over.", group.file.filename, name)
+    return content if isinstance(content, dict) else {}
 
 
-def _minari_episode(path: Path, where: str, demo: h5py.Group) -> Episode:
-    action, length = _actions(where, demo, demo.attrs.get("total_steps"))
-    observed = _datasets(demo["observations"], "state")
-    visited = _vectors(where, observed, length + 1)
-    terminations = _series(where, demo, "terminations", length)
-    return Episode(
-        action=action,
-        state={key: rows[:-1] for key, rows in visited.items()},
-        frames=_cameras(path, where, demo, observed, length, stored=length + 1),
-        reward=_series(where, demo, "rewards", length),
-        final_state={key: rows[-1] for key, rows in visited.items()},
-        terminated=bool(terminations is not None and terminations[-1]),
-        source=where,
-    )
+def _masks(file: h5py.File, names: dict[int, str]) -> dict[str, set[int]]:
+    """A mask may still list episodes that have been deleted."""
+    numbers = {name: number for number, name in names.items()}
+    masks = file["mask"] if isinstance(file.get("mask"), h5py.Group) else {}
+    listed = {key: map(_text, data[()]) for key, data in masks.items()}
+    return {key: {numbers[n] for n in found if n in numbers} for key, found in listed.items()}
 
 
-def _actions(where: str, episode: h5py.Group, declared: int | None) -> tuple[Arrays, int]:
-    """Return the actions and their number, which the episode may declare."""
-    datasets = _datasets(episode.get("actions"), "action")
-    if not datasets:
-        raise InputError(f"{where} has no actions. It has: {', '.join(episode) or 'nothing'}.")
-    length = len(next(iter(datasets.values()))) if declared is None else int(declared)
-    return {key: _rows(where, data, length) for key, data in datasets.items()}, length
+def _numbered(names: Iterable[str]) -> dict[int, str]:
+    """Return the names by their own numbers, or by their places if those do not tell them apart."""
+    digits = {name: [int(d) for d in re.findall(r"\d+", Path(name).stem)] for name in names}
+    ordered = sorted(digits, key=digits.__getitem__)  # demo_2 before demo_10
+    numbers = {digits[name][-1]: name for name in ordered if digits[name]}
+    return numbers if len(numbers) == len(ordered) else dict(enumerate(ordered))
 
 
-def _datasets(node: h5py.HLObject | None, name: str, prefix: str = "") -> Datasets:
-    """Return the arrays under a group by dotted key, or a lone array under `name`."""
-    if not isinstance(node, h5py.Group):
-        return {} if node is None else {name: node}
-    found: Datasets = {}
-    for key, child in node.items():
-        found |= _datasets(child, f"{prefix}{key}", f"{prefix}{key}.")
-    return found
-
-
-def _rows(where: str, data: h5py.Dataset, length: int) -> np.ndarray:
-    return checked_rows(where, data.name, data[()], length)
-
-
-def _series(where: str, episode: h5py.Group, name: str, length: int) -> np.ndarray | None:
-    return _rows(where, episode[name], length).reshape(length) if name in episode else None
-
-
-def _vectors(where: str, observed: Datasets, length: int) -> Arrays:
-    return {
-        key: _rows(where, data, length)
-        for key, data in observed.items()
-        if data.dtype.kind in "biuf"
-        and 0 not in data.shape[1:]
-        and is_vector(data.shape[1:])
-        and not _is_camera(data)
-    }
-
-
-def _is_camera(data: h5py.Dataset) -> bool:
-    if data.dtype.kind == "O":  # Minari's JPEG files
-        return bool(h5py.check_vlen_dtype(data.dtype) == np.uint8)
-    return data.dtype == np.uint8 and data.ndim == 4 and 3 in (data.shape[1], data.shape[3])
-
-
-def _cameras(
-    path: Path, where: str, episode: h5py.Group, observed: Datasets, length: int, stored: int
-) -> LazyFrames:
-    name = episode.name.rpartition("/")[2]
-    decoders = {}
-    for key, data in observed.items():
-        if _is_camera(data):
-            require_length(where, data.name, len(data), stored)
-            decoders[key] = partial(_read_frames, path, name, data.name, length)
-    return LazyFrames(decoders)
-
-
-def _read_frames(path: Path, episode: str, dataset: str, length: int) -> np.ndarray:
-    with reading(path, episode), h5py.File(path, "r") as file:
-        frames: np.ndarray = file[dataset][:length]
-        if frames.dtype.kind == "O":
-            return decode_images(encoded.tobytes() for encoded in frames)
-    return frames if frames.shape[3] == 3 else np.ascontiguousarray(frames.transpose(0, 2, 3, 1))
+def _text(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)

@@ -1,9 +1,7 @@
-"""LeRobot folders: v2.0 and v2.1 with a file per episode, v3.0 with many episodes in each."""
+"""LeRobot folders, whose rows are in Parquet files and whose frames are videos or stills."""
 
-import json
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,157 +10,178 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastwam.data.columns import side_of
-from fastwam.data.episodes import Arrays, Demonstrations, Episode, LazyFrames
-from fastwam.data.readers.checks import is_vector, locate, reading, require_length
-from fastwam.data.readers.images import Clip, decode_images, decode_video
-from fastwam.data.readers.parquet import column_rows, is_numeric
+from fastwam.data.episodes import Arrays, Demonstrations, Description, Episode, LazyFrames
+from fastwam.data.readers.checks import is_picture, is_vector, locate, reading
+from fastwam.data.readers.images import decode_images, decode_video, is_deep
+from fastwam.data.readers.lerobot_meta import EPISODE, Entry, Meta
+from fastwam.data.readers.parquet import column_rows, first_value, is_numeric
+from fastwam.data.readers.selection import Selection
 from fastwam.errors import InputError
 
-_VERSIONS = ("v2.0", "v2.1", "v3.0")
-_REWARD, _DONE = "next.reward", "next.done"
-_EPISODE, _FRAME = "episode_index", "frame_index"
+_REWARD, _DONE, _FRAME = "next.reward", "next.done", "frame_index"
+_BOOKKEEPING = (EPISODE, _FRAME, "index", "task_index", "timestamp", _REWARD, _DONE)
 
 
-@dataclass(frozen=True)
-class _Entry:
-    """What `meta/` says of one episode."""
+def read_lerobot(root: Path, selection: Selection) -> Demonstrations:
+    meta = Meta(root)
+    entries = meta.entries()
+    reader, episodes = _Reader(meta, selection, list(entries.values())), []
+    for number in selection.choose(root, list(entries)):
+        with selection.blaming(number):
+            episodes.append(reader.episode(entries[number]))
+    return Demonstrations(episodes)
 
-    index: int
-    length: int
-    file: Path
-    videos: dict[str, tuple[Path, Clip | None]]
 
+class _Reader:
+    def __init__(self, meta: Meta, selection: Selection, entries: list[Entry]) -> None:
+        self._meta, self._selection = meta, selection
+        self._read = lru_cache(2)(self._read_file)  # a packed file serves many episodes in turn
+        self._about: Description | None = None
+        # Data sets are often shared without their videos. A camera with no file at all is left out.
+        videos = [(key, file) for entry in entries for key, (file, _) in entry.videos.items()]
+        self._filmed = {key for key, file in videos if file.exists()}
 
-def read_lerobot(root: Path) -> Demonstrations:
-    info_file = root / "meta" / "info.json"
-    with reading(info_file):
-        info = json.loads(info_file.read_bytes())
-        version, features = info["codebase_version"], info["features"]
-        if version not in _VERSIONS:
-            raise InputError(f"{root} is LeRobot {version}. fastwam reads {', '.join(_VERSIONS)}.")
-        is_packed = version == "v3.0"
-        entries = list(_packed_entries(root, info) if is_packed else _entries(root, info))
-        if len(entries) < info.get("total_episodes", 0):
+    def episode(self, entry: Entry) -> Episode:
+        file, table = self._rows(entry)
+        where = locate(file, entry.number)
+        table = self._in_time_order(where, entry, table)
+        sides: dict[str, Arrays] = {"action": {}, "state": {}}
+        for name in table.column_names:
+            if side := self._side(name):
+                sides[side][name] = column_rows(where, table, name)
+        about = self._about = self._about or self._describe(file, sides["action"] | sides["state"])
+        if not sides["action"]:
             raise InputError(
-                f"{info_file} counts {info['total_episodes']} episodes, "
-                f"but the list of episodes beside it has {len(entries)}."
+                f"{where} has no numeric column named action, actions or action.*. "
+                f"data.action_keys can name one of: {', '.join(about.other_columns) or 'none'}."
             )
-        stills = _cameras(info, "image")
-        skipped = {key for key, feature in features.items() if not is_vector(feature["shape"])}
+        names = table.column_names
+        return Episode(
+            action=sides["action"],
+            state=sides["state"],
+            frames=self._frames(about, entry, file, len(table)),
+            reward=column_rows(where, table, _REWARD)[:, 0] if _REWARD in names else None,
+            terminated=_DONE in names and bool(column_rows(where, table, _DONE)[-1, 0]),
+            source=where,
+            number=entry.number,
+            task=entry.task,
+            about=about,
+        )
 
-    # Data sets are often shared without their videos. A camera with no file at all is left out.
-    filmed = {key for entry in entries for key, (file, _) in entry.videos.items() if file.exists()}
-    by_file: dict[Path, list[_Entry]] = {}
-    for entry in entries:
-        by_file.setdefault(entry.file, []).append(entry)
+    def _side(self, name: str) -> str | None:
+        if name in self._selection.action_keys:
+            return "action"
+        return "state" if name in self._selection.state_keys else side_of(name)
 
-    episodes = {}
-    for file, held in by_file.items():
-        with reading(file, held[0].index):
-            table = _read_numbers(file, skipped)
-            parts = _split(table) if is_packed else {held[0].index: table}
-        for entry in held:
-            decoders: dict[str, Callable[[], np.ndarray]] = {
-                key: partial(decode_video, video, entry.index, entry.length, clip)
-                for key, (video, clip) in entry.videos.items()
-                if key in filmed
+    def _rows(self, entry: Entry) -> tuple[Path, pa.Table]:
+        """Find the episode's rows where the listing says, or else in the one file with them."""
+        meta, number, file = self._meta, entry.number, entry.file
+        if file is not None and file.is_file() and (rows := self._part(file, number)) is not None:
+            return file, rows
+        holders = meta.tables.get(number, [])
+        if len(holders) > 1:
+            both = " and ".join(map(str, holders[:2]))
+            raise InputError(f"Episode {number} is not where data_path says, but in both {both}.")
+        if not holders:
+            where = locate(file or meta.root, number)
+            raise InputError(f"{where} is missing: no file of the data set has its rows.")
+        meta.warn("data_path", f"episode {number} is not where it is listed, but in {holders[0]}.")
+        return holders[0], self._part(holders[0], number)
+
+    def _part(self, file: Path, number: int) -> pa.Table | None:
+        with reading(file, number):
+            return self._read(file).get(number if self._meta.is_packed else None)
+
+    def _read_file(self, path: Path) -> dict[int | None, pa.Table]:
+        """Read the columns that episodes need, which leaves images on the disk."""
+        with pq.ParquetFile(path) as file:
+            wanted = [c for c in file.schema_arrow if self._side(c.name) or c.name in _BOOKKEEPING]
+            table = file.read([c.name for c in wanted if self._holds_values(file, c)])
+        if not self._meta.is_packed:
+            return {None: table}
+        table = table.sort_by(EPISODE)  # stable, so steps keep their order
+        found = np.unique(table[EPISODE].to_numpy(), return_index=True, return_counts=True)
+        return {int(n): table.slice(start, size) for n, start, size in zip(*found, strict=True)}
+
+    def _holds_values(self, file: pq.ParquetFile, column: pa.Field) -> bool:
+        """Say whether a column has numbers that are no image, whatever info.json says of it."""
+        if not is_numeric(column.type) or not is_vector(self._meta.shape(column.name)):
+            return False
+        if self._selection.version == 1 or column.name in _BOOKKEEPING:
+            return True
+        value = first_value(file, column.name)
+        shapes = (value.shape, self._meta.shape(column.name))
+        is_camera = column.name in self._meta.cameras("image")
+        return (
+            is_vector(value.shape)
+            and not is_camera
+            and not any(is_picture(column.name, shape, value) for shape in shapes)
+        )
+
+    def _in_time_order(self, where: str, entry: Entry, table: pa.Table) -> pa.Table:
+        is_whole = False
+        if _FRAME in table.column_names:
+            table = table.sort_by(_FRAME)
+            steps = np.diff(table[_FRAME].to_numpy())
+            if self._selection.version > 1 and steps.any() and not steps.all():
+                raise InputError(f"{where}: {_FRAME} repeats, as if it held two takes.")
+            is_whole = len(table) > entry.length and bool(np.all(steps == 1))
+        if is_whole:
+            found = f"episode {entry.number} has {len(table)} rows, but the length {entry.length}"
+            self._meta.warn("length", f"{found}. The rows count.")
+        elif len(table) != entry.length:
+            found = f"the table has {len(table)} steps, but by its length it should have"
+            raise InputError(f"{where}: {found} {entry.length}.")
+        return table
+
+    def _describe(self, path: Path, arrays: Arrays) -> Description:
+        meta = self._meta
+        with reading(path), pq.ParquetFile(path) as file:
+            unread = [c for c in file.schema_arrow if c.name not in (*arrays, *_BOOKKEEPING)]
+            others = [column.name for column in unread if self._holds_values(file, column)]
+            cameras = {
+                c.name: "unread" for c in unread if is_numeric(c.type) and c.name not in others
             }
-            decoders |= {key: partial(_read_stills, entry, key, is_packed) for key in stills}
-            rows = parts.get(entry.index, table.slice(0, 0))
-            episodes[entry.index] = _episode(entry, rows, LazyFrames(decoders))
-    return Demonstrations([episodes[index] for index in sorted(episodes)])
+            for key in (key for key in meta.cameras("image") if key not in cameras):
+                is_there = key in file.schema_arrow.names
+                still = _still(meta.root, first_value(file, key).item()) if is_there else None
+                is_depth = meta.is_depth(key) or (still is not None and is_deep(still))
+                cameras[key] = "missing" if still is None else "depth" if is_depth else "colour"
+        for key in meta.cameras("video"):
+            kind = "depth" if meta.is_depth(key) else "colour"
+            cameras[key] = kind if key in self._filmed else "missing"
+        if self._selection.version == 1:
+            cameras = {key: kind.replace("depth", "colour") for key, kind in cameras.items()}
+        names = {k: meta.names(k) for k, x in arrays.items() if len(meta.names(k)) == x.shape[1]}
+        return Description(str(meta.root), meta.fps, names, cameras, others)
+
+    def _frames(self, about: Description, entry: Entry, file: Path, length: int) -> LazyFrames:
+        decoders: dict[str, Callable[[], np.ndarray]] = {}
+        in_order = [*entry.videos, *self._meta.cameras("image")]
+        for key in (key for key in in_order if about.cameras[key] == "colour"):
+            if key in entry.videos:
+                video, clip = entry.videos[key]
+                warn = partial(self._meta.warn, "long video")
+                decode = partial(decode_video, video, entry.number, length, clip, warn)
+            else:
+                decode = partial(self._read_stills, file, entry.number, key)
+            decoders[key] = self._selection.later(entry.number, decode)
+        return LazyFrames(decoders)
+
+    def _read_stills(self, file: Path, number: int, key: str) -> np.ndarray:
+        """Decode a camera whose images lie in the table itself, or in files that it names."""
+        with reading(file, number):
+            columns = [name for name in pq.read_schema(file).names if name in (key, _FRAME)]
+            only = [(EPISODE, "=", number)] if self._meta.is_packed else None
+            table = pq.read_table(file, columns=columns, filters=only)
+            table = table.sort_by(_FRAME) if _FRAME in columns else table
+            return decode_images(_still(self._meta.root, x) or b"" for x in table[key].to_pylist())
 
 
-def _cameras(info: dict[str, Any], dtype: str) -> list[str]:
-    return [key for key, feature in info["features"].items() if feature["dtype"] == dtype]
-
-
-def _entries(root: Path, info: dict[str, Any]) -> Iterator[_Entry]:
-    listing = root / "meta" / "episodes.jsonl"
-    with reading(listing):
-        rows = [json.loads(line) for line in listing.read_bytes().splitlines() if line.strip()]
-        lengths = {int(row[_EPISODE]): int(row["length"]) for row in rows}
-    cameras = _cameras(info, "video") if info.get("video_path") else []
-    for index, length in lengths.items():
-        place = {"episode_index": index, "episode_chunk": index // info["chunks_size"]}
-        videos: dict[str, tuple[Path, Clip | None]] = {
-            key: (root / info["video_path"].format(video_key=key, **place), None) for key in cameras
-        }
-        yield _Entry(index, length, root / info["data_path"].format(**place), videos)
-
-
-def _packed_entries(root: Path, info: dict[str, Any]) -> Iterator[_Entry]:
-    listings = sorted((root / "meta" / "episodes").rglob("*.parquet"))
-    if not listings:
-        raise InputError(f"{root / 'meta' / 'episodes'} is missing, or has no Parquet file.")
-    data_path, video_path, fps = info["data_path"], info.get("video_path"), info["fps"]
-    cameras = _cameras(info, "video")
-
-    def place(row: dict[str, Any], prefix: str) -> dict[str, int]:
-        return {name: int(row[f"{prefix}/{name}"]) for name in ("chunk_index", "file_index")}
-
-    for listing in listings:
-        with reading(listing), pq.ParquetFile(listing) as file:
-            columns = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
-            for row in file.read(columns).to_pylist():
-                videos: dict[str, tuple[Path, Clip | None]] = {}
-                for key in cameras:
-                    if video_path and f"videos/{key}/file_index" in row:
-                        video = video_path.format(video_key=key, **place(row, f"videos/{key}"))
-                        times = (row[f"videos/{key}/{end}_timestamp"] for end in ("from", "to"))
-                        videos[key] = (root / video, Clip(next(times), next(times), fps))
-                first_file = {"data/chunk_index": 0, "data/file_index": 0}
-                data = root / data_path.format(**place(first_file | row, "data"))
-                yield _Entry(int(row[_EPISODE]), int(row["length"]), data, videos)
-
-
-def _read_numbers(path: Path, skipped: set[str]) -> pa.Table:
-    """Read the columns that an episode needs, which leaves images on the disk."""
-    with pq.ParquetFile(path) as file:
-        columns = [
-            column.name
-            for column in file.schema_arrow
-            if side_of(column.name) or column.name in (_REWARD, _DONE, _EPISODE, _FRAME)
-            if is_numeric(column.type) and column.name not in skipped
-        ]
-        return file.read(columns)
-
-
-def _split(table: pa.Table) -> dict[int, pa.Table]:
-    table = table.sort_by(_EPISODE)  # stable, so steps keep their order
-    found = np.unique(table[_EPISODE].to_numpy(), return_index=True, return_counts=True)
-    return {int(index): table.slice(start, size) for index, start, size in zip(*found, strict=True)}
-
-
-def _in_time_order(table: pa.Table) -> pa.Table:
-    return table.sort_by(_FRAME) if _FRAME in table.column_names else table
-
-
-def _episode(entry: _Entry, table: pa.Table, frames: LazyFrames) -> Episode:
-    where = locate(entry.file, entry.index)
-    require_length(where, "the table", len(table), entry.length)
-    table = _in_time_order(table)
-    names = table.column_names
-    sides: dict[str, Arrays] = {
-        side: {name: column_rows(where, table, name) for name in names if side_of(name) == side}
-        for side in ("action", "state")
-    }
-    if not sides["action"]:
-        raise InputError(f"{where} has no numeric column named action, actions or action.*.")
-    return Episode(
-        action=sides["action"],
-        state=sides["state"],
-        frames=frames,
-        reward=column_rows(where, table, _REWARD)[:, 0] if _REWARD in names else None,
-        terminated=_DONE in names and bool(column_rows(where, table, _DONE)[-1, 0]),
-        source=where,
-    )
-
-
-def _read_stills(entry: _Entry, key: str, is_packed: bool) -> np.ndarray:
-    """Decode a camera whose images lie in the table itself."""
-    with reading(entry.file, entry.index):
-        columns = [name for name in pq.read_schema(entry.file).names if name in (key, _FRAME)]
-        only = [(_EPISODE, "=", entry.index)] if is_packed else None
-        table = _in_time_order(pq.read_table(entry.file, columns=columns, filters=only))
-        return decode_images(image["bytes"] for image in table[key].to_pylist())
+def _still(root: Path, cell: Any) -> bytes | None:
+    """Return an image's file from a cell that holds it, or its path, or both."""
+    if isinstance(cell, dict):
+        cell = cell.get("bytes") or cell.get("path")
+    if isinstance(cell, str):
+        return (root / cell).read_bytes() if (root / cell).is_file() else None
+    return cell or None

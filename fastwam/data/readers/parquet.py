@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from fastwam.data.readers.checks import checked_rows
 from fastwam.errors import InputError
@@ -13,6 +14,19 @@ def is_numeric(kind: pa.DataType) -> bool:
     if _is_list(kind):
         return is_numeric(kind.value_type)
     return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == pa.bool_())
+
+
+def first_value(file: pq.ParquetFile, name: str) -> np.ndarray:
+    """Return a column's first cell: an array of numbers, or of one object."""
+    cells = next(file.iter_batches(1, columns=[name]), None)
+    cell = cells[0][0].as_py() if cells else None
+    if not is_numeric(file.schema_arrow.field(name).type):
+        return np.array(cell, object)
+    sizes: list[int] = []
+    leaf = cell
+    while isinstance(leaf, list) and leaf:  # rows may be ragged, which is reported later
+        sizes, leaf = [*sizes, len(leaf)], leaf[0]
+    return np.array(cell) if len(sizes) == 1 else np.empty(sizes)
 
 
 def column_rows(where: str, table: pa.Table, name: str) -> np.ndarray:

@@ -1,0 +1,176 @@
+"""One episode's group of an HDF5 file, in any of the layouts."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from fastwam.data.episodes import Arrays, Description, Episode, LazyFrames
+from fastwam.data.readers.checks import (
+    checked_rows,
+    is_encoded,
+    is_picture,
+    is_vector,
+    reading,
+    require_length,
+)
+from fastwam.data.readers.images import decode_images, is_deep
+from fastwam.data.readers.selection import Selection
+from fastwam.errors import InputError
+
+_ACTION_COPIES = ("action", "actions")  # as state, they would hand a policy its own target
+_BOOKKEEPING = ("rewards", "dones", "terminations", "truncations", "compress_len")
+
+Datasets = dict[str, h5py.Dataset]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a writer puts things, and its habits.
+
+    Attributes:
+        count: The attribute that declares the number of steps.
+        has_final_row: The observations end with the one after the last action.
+        observes_after: Each observation was stored after the action in its row.
+        upside_down: Frames have OpenGL's rows, from bottom to top.
+        encodes_bgr: Encoded frames have red and blue swapped.
+    """
+
+    actions: tuple[str, ...]
+    observations: str
+    count: str
+    dones: str
+    has_final_row: bool = False
+    observes_after: bool = False
+    upside_down: bool = False
+    encodes_bgr: bool = False
+
+
+@dataclass(frozen=True)
+class Group:
+    path: Path
+    where: str
+    node: h5py.Group
+    layout: Layout
+    selection: Selection
+    number: int
+
+    def episode(self) -> Episode:
+        node, layout, selection = self.node, self.layout, self.selection
+        observed = _datasets(node.get(layout.observations), "state")
+        observed = {key: data for key, data in observed.items() if key not in _ACTION_COPIES}
+        acted: Datasets = {}
+        for name in layout.actions:
+            acted |= _datasets(node.get(name), name.removesuffix("s"))
+        known = (*layout.actions, *_BOOKKEEPING)
+        others = {k: x for k, x in node.items() if k not in known and self._holds_values(k, x)}
+        acted |= {key: data for key, data in others.items() if key in selection.action_keys}
+        if not acted:
+            raise InputError(
+                f"{self.where} has no actions. It has: {', '.join(node) or 'nothing'}."
+            )
+        stored = int(node.attrs.get(layout.count, len(next(iter(acted.values())))))
+        rows = stored + layout.has_final_row
+
+        values = {key: data for key, data in observed.items() if self._holds_values(key, data)}
+        state = self._arrays(values, rows)
+        state |= self._arrays(
+            {k: x for k, x in others.items() if k in selection.state_keys}, stored
+        )
+        # The first action has no observation before it, and the last observation no action after.
+        steps = slice(int(layout.observes_after), stored)
+        if not (length := stored - steps.start):
+            raise InputError(f"{self.where} has no steps.")
+        rewards, dones = (self._series(name, stored) for name in ("rewards", layout.dones))
+        cameras = {
+            k.removeprefix("images.") if layout.encodes_bgr else k: x for k, x in observed.items()
+        }
+        kinds = {
+            key: kind for key, data in cameras.items() if (kind := self._camera_kind(key, data))
+        }
+        return Episode(
+            action={key: x[steps] for key, x in self._arrays(acted, stored).items()},
+            state={key: x[:length] for key, x in state.items()},
+            frames=self._frames(
+                {k: cameras[k] for k in kinds if kinds[k] == "colour"}, rows, length
+            ),
+            reward=None if rewards is None else rewards[steps],
+            final_state=self._final_state(state, length),
+            terminated=bool(node.attrs.get("terminated", dones is not None and dones[-1])),
+            source=self.where,
+            number=self.number,
+            about=Description(
+                cameras=kinds, other_columns=[k for k in others if k not in {*acted, *state}]
+            ),
+        )
+
+    def _final_state(self, state: Arrays, length: int) -> Arrays | None:
+        if self.layout.has_final_row or self.layout.observes_after:
+            is_known = all(len(rows) > length for rows in state.values())
+            return {key: rows[length] for key, rows in state.items()} if is_known else None
+        after = _datasets(self.node.get("next_obs"), "state")
+        if not state or not state.keys() <= after.keys():
+            return None
+        following = self._arrays({key: after[key] for key in state}, length)
+        return {key: rows[-1].copy() for key, rows in following.items()}
+
+    def _arrays(self, datasets: Datasets, length: int) -> Arrays:
+        return {k: checked_rows(self.where, x.name, x[()], length) for k, x in datasets.items()}
+
+    def _series(self, name: str, length: int) -> np.ndarray | None:
+        found = self._arrays({name: self.node[name]} if name in self.node else {}, length)
+        return found[name].reshape(length) if found else None
+
+    def _holds_values(self, key: str, data: h5py.HLObject) -> bool:
+        if not isinstance(data, h5py.Dataset) or data.dtype.kind not in "biuf" or not data.shape:
+            return False
+        shape = data.shape[1:]
+        return 0 not in shape and is_vector(shape) and not self._camera_kind(key, data)
+
+    def _camera_kind(self, key: str, data: h5py.Dataset) -> str | None:
+        """Return a kind from `Description.cameras`, or None for what is no image."""
+        is_ragged = data.dtype.kind == "O" and h5py.check_vlen_dtype(data.dtype) == np.uint8
+        is_rgb = data.dtype == np.uint8 and data.ndim == 4 and 3 in (data.shape[1], data.shape[3])
+        if is_rgb or self.selection.version == 1 or not data.shape or not len(data):
+            return "colour" if is_rgb or is_ragged else None
+        first = np.asarray(data[0]) if data.ndim < 3 else np.empty(0, data.dtype)
+        if is_ragged or is_encoded(first):
+            return "depth" if is_deep(_file(data[0])) else "colour"
+        if not is_picture(key, data.shape[1:], first):
+            return None
+        return "depth" if "depth" in key.lower() else "unread"
+
+    def _frames(self, cameras: Datasets, stored: int, length: int) -> LazyFrames:
+        decoders = {}
+        for key, data in cameras.items():
+            require_length(self.where, data.name, len(data), stored)
+            name = self.node.name.rpartition("/")[2] or self.number
+            decode = partial(_read_frames, self.path, name, data.name, length, self.layout)
+            decoders[key] = self.selection.later(self.number, decode)
+        return LazyFrames(decoders)
+
+
+def _datasets(node: h5py.HLObject | None, name: str, prefix: str = "") -> Datasets:
+    """Return the arrays under a group by dotted key, or a lone array under `name`."""
+    if not isinstance(node, h5py.Group):
+        return {} if node is None else {name: node}
+    found: Datasets = {}
+    for key, child in node.items():
+        found |= _datasets(child, f"{prefix}{key}", f"{prefix}{key}.")
+    return found
+
+
+def _read_frames(path: Path, name: object, dataset: str, length: int, layout: Layout) -> np.ndarray:
+    with reading(path, name), h5py.File(path, "r") as file:
+        frames: np.ndarray = file[dataset][:length]
+        if frames.ndim < 4:
+            frames = decode_images(map(_file, frames))[..., :: -1 if layout.encodes_bgr else 1]
+    frames = frames if frames.shape[3] == 3 else frames.transpose(0, 2, 3, 1)
+    return np.ascontiguousarray(frames[:, ::-1] if layout.upside_down else frames)
+
+
+def _file(encoded: bytes | np.ndarray) -> bytes:
+    """Decoders pass over the zeros that pad a file."""
+    return bytes(encoded) if isinstance(encoded, bytes) else encoded.tobytes()
