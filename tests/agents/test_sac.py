@@ -57,7 +57,9 @@ def stock_weights(stock):
 def test_the_classic_update_equals_stock_sb3s(compiled):
     env = gym.make("Hopper-v5")  # it has terminal steps
     stock = SAC("MlpPolicy", env, learning_starts=300, seed=0, device="cpu").learn(300)
-    ours = FastSAC("MlpPolicy", env, **recipe("sac_classic") | {"compiled": compiled}, device="cpu")
+    # `auto` takes bfloat16 for the PyTorch update where the processor has it.
+    settings = recipe("sac_classic") | {"compiled": compiled, "precision": "float32"}
+    ours = FastSAC("MlpPolicy", env, **settings, device="cpu")
     ours.policy.load_state_dict(stock_weights(stock))
     stock.set_logger(Logger(None, []))
     before = deepcopy(ours.policy.state_dict())

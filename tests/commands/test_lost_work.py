@@ -23,6 +23,7 @@ def wait_for(condition, command):
 
 
 def test_a_hangup_saves_the_run_unless_it_was_ignored_from_the_start(cli):
+    cli.prepare = (signal.signal, signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
     stopped = cli.start(*RUN, *fault("SIGHUP", 65, "sent")).wait()
     assert stopped.code == 128 + signal.SIGHUP
     assert cli.json("run/checkpoints/last/checkpoint.json")["step"] == 65
