@@ -39,6 +39,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --constraint constraints.txt --no-deps openpi-client
 	touch $@ $(VENV)/.installed
 
 # robosuite needs an older NumPy. Its environment has what differs, and borrows the rest.

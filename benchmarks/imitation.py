@@ -1,11 +1,11 @@
 """Learns from Meta-World's scripted experts, and scores the last checkpoint on 50 fresh episodes.
 
-Usage: python benchmarks/imitation.py bc|bc_tokens|frames|sac
+Usage: python benchmarks/imitation.py flow|bc|bc_tokens|frames|sac
 
-bc, bc_tokens  MT10's tasks, from 50 demonstrations each.
-frames         bc from frames and four state values, beside the same policy given black frames,
-               and beside one that is trained without frames.
-sac            sac on pick-place with 10 demonstrations, for 100k simulator steps.
+flow, bc, bc_tokens  MT10's tasks, from 50 demonstrations each.
+frames               bc from frames and four state values, beside the same policy given black
+                     frames, and beside one that is trained without frames.
+sac                  sac on pick-place with 10 demonstrations, for 100k simulator steps.
 """
 
 import sys
@@ -67,6 +67,7 @@ def with_sac(seed: int) -> Row:
 
 
 PARTS = {
+    "flow": (partial(from_state, "flow"), MT10),
     "bc": (partial(from_state, "bc"), MT10),
     "bc_tokens": (partial(from_state, "bc_tokens"), MT10),
     "frames": (from_frames, FRAME_TASKS),

@@ -74,13 +74,13 @@ def evaluations(run: Path) -> list[Row]:
     return [json.loads(line) for line in (run / "evaluations.jsonl").read_text().splitlines()]
 
 
-def score(checkpoint: Path, *overrides: str) -> Row:
+def score(checkpoint: Path, *overrides: str, episodes: int = 50) -> Row:
     """Return `eval.py`'s scores on episodes that no training run has been evaluated on."""
     with tempfile.TemporaryDirectory() as out:
-        fixed = ["episodes=50", "video.episodes=0", f"run_dir={out}"]
+        fixed = [f"episodes={episodes}", "video.episodes=0", f"run_dir={out}"]
         fastwam("eval", f"checkpoint={checkpoint}", *fixed, *overrides)
         scores = result(Path(out))
-    names = ("return_mean", "success_any", "success_final")
+    names = ("return_mean", "success_any", "success_final", "reward_max_mean")
     return {name: round(scores[name], 3) for name in names if name in scores}
 
 

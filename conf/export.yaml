@@ -6,6 +6,10 @@ checkpoint: ???  # a checkpoint or run folder
 format: onnx  # or sb3
 out: null  # a file; null is policy.onnx or model.zip in the run's folder
 overwrite: false
+execute: null  # the actions in ONNX's `chunk`, up to the horizon; null is the policy's own
+limits:  # on ONNX's actions: a number, a list, or {JOINT: number}; null keeps the policy's own
+  low: null
+  high: null
 trust: false  # let a stored config import classes that no config on the search path names
 
 hydra:

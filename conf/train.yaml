@@ -23,6 +23,10 @@ n_envs: 1
 subprocess: false  # step each env in a process of its own
 algo_wrappers: []  # those that the algorithm needs; added outermost unless the env lists them
 objective: return_mean  # the last evaluation's score that a search maximises
+tracker: null  # wandb or mlflow, beside TensorBoard
+
+limits:
+  margin: 0.05  # with env=none, the limits are the data's range and this share of it at each end
 
 eval:
   every: 2_000  # agent steps; 0 turns evaluation off

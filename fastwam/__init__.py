@@ -1,8 +1,9 @@
 """Train robot policies with Stable-Baselines3, configured by Hydra."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fastwam.version import __version__
 
@@ -13,7 +14,12 @@ __all__ = ["__version__", "load_policy"]
 
 
 def load_policy(
-    path: str | os.PathLike[str], *, device: str = "cpu", trust: bool = False
+    path: str | os.PathLike[str],
+    *,
+    device: str = "cpu",
+    trust: bool = False,
+    task: str | None = None,
+    limits: Mapping[str, Any] | None = None,
 ) -> "Policy":
     """Load a checkpoint as a policy from raw observations to actions in the env's units.
 
@@ -22,8 +28,15 @@ def load_policy(
         device: Where the network runs.
         trust: Import whatever the stored config names. By default only the shipped configs'
             classes are accepted, and those of your own runs.
+        task: The name of the one to do, for a policy that has several.
+        limits: `low` and `high`, in place of the stored limits on actions. Each is a number, a
+            list with one for each joint, or a dict by the joints' names.
     """
-    from fastwam.policies.stored import read_policy  # here, so that `import fastwam` stays light
+    # These are imported here, so that `import fastwam` stays light.
+    from fastwam.policies.limits import Limits
+    from fastwam.policies.stored import read_policy
     from fastwam.runs.checkpoint import Checkpoint
 
-    return read_policy(Checkpoint.open(Path(path).expanduser()), device, trust)
+    checkpoint = Checkpoint.open(Path(path).expanduser())
+    policy = read_policy(checkpoint, device, trust, limits=Limits(**limits or {}))
+    return policy if task is None else policy.for_task(task)

@@ -41,6 +41,7 @@ COMMANDS = {
     "reward": Command("reward", "fit a reward model to videos"),
     "report": Command("report", "compare runs and sweeps in tables, figures and a page"),
     "export": Command("export", "write a policy as ONNX, or for stock SB3"),
+    "serve": Command("serve", "serve a policy to robots, on openpi's protocol"),
 }
 
 

@@ -3,18 +3,24 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
 
 import pytest
 
 from fastwam.data import load_episodes, save_stats
 from fastwam.data.stats import compute_stats
 from tests.conftest import ROOT
+from tests.data.layouts import random_columns, write_lerobot
+from tests.serving.robots import serving
 from tests.toy import write_demonstrations
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMAND = re.compile(r"^(?:fastwam |python (?=(?:train|eval)\.py))(.*)", re.MULTILINE)
-# Usage lines, and what needs a user's own files or robosuite, which have tests of their own.
-LEFT_OUT = re.compile(r"\.\.\.|published\.path|my_module|robosuite")
+EXAMPLE = re.compile(r"^python (examples/control_loop.py) (.*)", re.MULTILINE)
+# Usage lines, and what needs a user's own files, robosuite or Push-T, which have tests of their own.
+LEFT_OUT = re.compile(r"\.\.\.|published\.path|my_module|robosuite|pusht")
 RUNS = ["RUN", "RUN_A", "RUN_B", "outputs/RUN", "outputs/sac", "outputs/ppo"]
 
 SHORT = ["wrapper.time_limit.max_path_length=8", "video.episodes=0"]
@@ -71,11 +77,20 @@ def test_a_pages_commands_and_python_run(page, cli, a_run, opengl, monkeypatch):
     for name in ("PATH", "ARM", "HAND"):
         write_demonstrations(cli.cwd / name, episodes=5)
     save_stats(compute_stats(load_episodes(cli.cwd / "PATH")), cli.cwd / "FILE")
-    for command in commands(page):
-        cli.ok(*shrink(*command))
+    write_lerobot(cli.cwd / "g1", random_columns(sizes={"action": 26, "observation.state": 26}))
+    with ExitStack() as servers:
+        port = "8000"
+        for command, *arguments in commands(page):
+            if command == "serve":
+                port = servers.enter_context(serving(cli, *arguments)).address.rpartition(":")[2]
+            else:
+                cli.ok(*shrink(command, *arguments))
 
-    monkeypatch.chdir(cli.cwd)
-    exec("".join(blocks(page, "python")).replace("10_000", "8"), {"obs": [0.0] * 39})
+        monkeypatch.chdir(cli.cwd)
+        for script, policy in EXAMPLE.findall(page.read_text().replace("8000", port)):
+            subprocess.run([sys.executable, ROOT / script, policy, "--seconds=0.1"], check=True)
+        python = "".join(blocks(page, "python")).replace("10_000", "8").replace("8000", port)
+        exec(python, {"obs": [0.0] * 39})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

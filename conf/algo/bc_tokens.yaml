@@ -3,7 +3,8 @@
 defaults:
   - bc
   - _self_
+  - override /head: tokens
 
 algo:
-  transformer: [2, 64]
+  transformer: [2, 64]  # layers, width
   batch_size: 64

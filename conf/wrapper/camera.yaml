@@ -2,5 +2,6 @@ camera:
   _target_: fastwam.envs.CameraObservation
   resolution: [84, 84]  # width, height
   camera: null  # null is the env's usual view
+  key: image  # of the frame that it draws
   own_cameras: true  # where the observation has frames already, resize those and draw none
   draft: true  # coarse meshes, no shadows, no smoothing: several times faster without a GPU

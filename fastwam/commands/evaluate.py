@@ -15,11 +15,13 @@ from fastwam.commands.stored import StoredPolicy, own_config
 from fastwam.config.data import DataSettings
 from fastwam.config.request import Request
 from fastwam.config.settings import EvalSettings, parse
+from fastwam.data.frame_cache import with_scaled_frames
 from fastwam.errors import InputError
 from fastwam.evaluation.evaluator import declared_aggregations
 from fastwam.evaluation.held_out import HeldOut
 from fastwam.evaluation.player import OneEnv, Player
 from fastwam.evaluation.scores import SUCCESS_FIELDS, Evaluation, describe_scores
+from fastwam.policies.layout import Layout
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.seeds import first_evaluation_seed
 from fastwam.training.data import load_data, split_episodes
@@ -30,7 +32,9 @@ _LABELS = {
     "success_final": "Success, final step",
     "success_any": "Success, any step",
     "return_mean": "Return",
+    "reward_max_mean": "Largest reward",
 }
+_FORMATS = {"return_mean": "{:.1f}", "reward_max_mean": "{:.3g}"}
 
 
 def main(cfg: DictConfig) -> None:
@@ -47,8 +51,11 @@ def main(cfg: DictConfig) -> None:
     with Job.claim("eval", request) as job:
         run = job.run
         candidates = [
-            StoredPolicy.load(path, request, settings, run, "eval_wrappers") for path in paths
+            StoredPolicy.load(path, request, settings, run, "eval_wrappers", settings.task)
+            for path in paths
         ]
+        for candidate in candidates:
+            _delay(candidate, settings.delay)
         if len(paths) > 1 and any(candidate.recipe is None for candidate in candidates):
             raise InputError("Checkpoints without a simulator are evaluated one at a time.")
         job.begin(request.config)
@@ -66,13 +73,27 @@ def main(cfg: DictConfig) -> None:
         log.info("Result  %s", run.result)
 
 
+def _delay(candidate: StoredPolicy, steps: int) -> None:
+    if steps and (candidate.recipe is None or candidate.policy.is_recurrent):
+        raise InputError("delay needs a simulator, and a policy that is not recurrent.")
+    candidate.policy.delay = steps
+
+
 def _score_held_out(candidate: StoredPolicy, run: RunFolder) -> dict[str, Any]:
-    _, episodes = split_episodes(load_data(parse(DataSettings, candidate.stored["data"]), True))
-    held_out, checkpoint = HeldOut(episodes), candidate.checkpoint
-    scores = {"metrics": held_out.errors(candidate.policy)}
+    checkpoint, layout = candidate.checkpoint, Layout(**candidate.checkpoint.read("layout.json"))
+    episodes = load_data(parse(DataSettings, candidate.stored["data"]), True)
+    _, held = split_episodes(with_scaled_frames(episodes, layout.cameras, layout.resolution))
+    held_out = HeldOut(held, layout)
+    scores = {"metrics": held_out.errors(candidate.policy), **_clipping(candidate)}
     held_out.plot(candidate.policy, run.predictions)
     log.info("%s: %s\nPlot    %s", checkpoint.path, describe_scores(scores), run.predictions)
     return {"checkpoint": str(checkpoint.path), "step": checkpoint.manifest["step"], **scores}
+
+
+def _clipping(candidate: StoredPolicy) -> dict[str, Any]:
+    if (watch := candidate.policy.watch).clipped:
+        log.info("  %s", watch.summary())
+    return {"clipped": watch.report()}
 
 
 def _score(candidate: StoredPolicy, settings: EvalSettings, run: RunFolder) -> dict[str, Any]:
@@ -89,7 +110,7 @@ def _score(candidate: StoredPolicy, settings: EvalSettings, run: RunFolder) -> d
         "%s on %s, %d episodes", candidate.checkpoint.path, candidate.recipe.name, settings.episodes
     )
     for name in (name for name in _LABELS if name in scores):
-        show = ("{:.0%}" if name in SUCCESS_FIELDS else "{:.1f}").format
+        show = _FORMATS.get(name, "{:.0%}").format
         interval = intervals[name]
         span = f"  (95% interval {show(interval[0])} to {show(interval[1])})" if interval else ""
         log.info("  %-20s %s%s", _LABELS[name], show(scores[name]), span)
@@ -101,6 +122,8 @@ def _score(candidate: StoredPolicy, settings: EvalSettings, run: RunFolder) -> d
         "task": candidate.recipe.name,
         "step": candidate.checkpoint.manifest["step"],
         **scores,
+        **_clipping(candidate),
+        "delay": settings.delay,
         "intervals": intervals,
         "metrics": metrics,
         "episodes": [

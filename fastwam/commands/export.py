@@ -1,7 +1,7 @@
 """`fastwam export`: write a checkpoint's policy for use without fastwam."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -10,10 +10,11 @@ from fastwam.commands.job import Job
 from fastwam.config.request import Request
 from fastwam.config.settings import parse
 from fastwam.envs.spaces import SpacesOnlyEnv
-from fastwam.errors import InputError, suggest
+from fastwam.errors import InputError, require_number, suggest
 from fastwam.export.onnx import export_onnx
 from fastwam.export.sb3 import export_sb3
 from fastwam.policies.actors import StepActor
+from fastwam.policies.limits import Limits
 from fastwam.policies.policy import Policy
 from fastwam.policies.stored import idle_agent, read_policy
 from fastwam.runs.checkpoint import Checkpoint
@@ -31,12 +32,16 @@ class ExportSettings:
     format: str
     out: str | None
     overwrite: bool
+    execute: int | None
+    limits: Limits
     trust: bool
 
     def __post_init__(self) -> None:
         if self.format not in _DEFAULT_NAMES:
             hint = suggest(self.format, _DEFAULT_NAMES)
             raise InputError(f"format={self.format} is unknown. {hint}")
+        if self.format == "sb3" and self.limits.are_set:
+            raise InputError("limits are for format=onnx. Stock SB3 clips to the env's bounds.")
 
 
 def main(cfg: DictConfig) -> None:
@@ -46,9 +51,11 @@ def main(cfg: DictConfig) -> None:
     with Job.claim("export", request) as job:
         out = job.output(settings.out, _DEFAULT_NAMES[settings.format])
         checkpoint = Checkpoint.open(Path(settings.checkpoint).expanduser())
-        policy = read_policy(checkpoint, "cpu", settings.trust, request.search_path)
+        policy = read_policy(
+            checkpoint, "cpu", settings.trust, request.search_path, settings.limits
+        )
         if settings.format == "onnx":
-            files, note = export_onnx(policy, out)
+            files, note = export_onnx(_executing(policy, settings.execute), out)
         else:
             files, note = _for_sb3(checkpoint, policy, out)
         for path in files:
@@ -59,6 +66,13 @@ def main(cfg: DictConfig) -> None:
         job.begin(request.config)
         job.run.write_result("finished", out=[str(path) for path in files])
         log.info("Wrote %s from %s\n%s", " and ".join(map(str, files)), checkpoint.path, note)
+
+
+def _executing(policy: Policy, execute: int | None) -> Policy:
+    if execute is None:
+        return policy
+    require_number("execute", execute, 1, policy.spec.horizon)
+    return replace(policy, spec=replace(policy.spec, execute=execute))
 
 
 def _for_sb3(checkpoint: Checkpoint, policy: Policy, out: Path) -> tuple[dict[Path, bytes], str]:

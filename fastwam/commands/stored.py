@@ -41,7 +41,13 @@ class StoredPolicy:
 
     @classmethod
     def load(
-        cls, path: Path, request: Request, settings: ReplaySettings, run: RunFolder, stack: str
+        cls,
+        path: Path,
+        request: Request,
+        settings: ReplaySettings,
+        run: RunFolder,
+        stack: str,
+        task: str | None = None,
     ) -> "StoredPolicy":
         """Refuse a policy that does not fit the env under the wrappers of `stack`."""
         checkpoint = Checkpoint.open(path)
@@ -50,7 +56,9 @@ class StoredPolicy:
             in_use = [g for g in ENV_GROUPS if g == "wrapper" or g not in request.typed]
             require_trusted(stored, checkpoint.path, request.search_path, in_use)
         stored = upgraded(stored)
-        policy = read_policy(checkpoint, settings.device, settings.trust, request.search_path)
+        policy = read_policy(
+            checkpoint, settings.device, settings.trust, request.search_path, settings.limits
+        )
         config = _override_env(stored, request)
         if config["env"] is None:
             return cls(checkpoint, stored, policy, None)
@@ -62,6 +70,8 @@ class StoredPolicy:
                 raise InputError(f"{path} maps {trained}, but {recipe.name} needs {given}.")
             if settings.video.episodes:
                 open_camera(env, settings.video.resolution, settings.video.camera).close()
+        if task is not None or policy.spec.tasks:
+            policy = policy.for_task(task or recipe.name)
         return cls(checkpoint, stored, policy, recipe)
 
 

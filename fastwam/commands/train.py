@@ -4,6 +4,7 @@ import logging
 import shlex
 import sys
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from fastwam.config.settings import TrainSettings, parse
 from fastwam.config.sweep import run_job
 from fastwam.errors import FastwamError, InputError
 from fastwam.evaluation.scores import SCORE_FIELDS, describe_scores
+from fastwam.policies.policy import Policy
 from fastwam.policies.stored import read_policy
 from fastwam.runs.board import Board
 from fastwam.runs.checkpoint import Checkpoint, locate, recover
@@ -27,6 +29,7 @@ from fastwam.runs.folder import RunFolder
 from fastwam.runs.log import RunLog
 from fastwam.runs.provenance import provenance
 from fastwam.runs.signals import Interrupted
+from fastwam.runs.trackers import Tracker
 from fastwam.runs.trust import is_own, remember_as_own, untrusted_names
 from fastwam.training.agents import Traits
 from fastwam.training.envs import EnvRecipe, with_wrappers
@@ -76,7 +79,10 @@ def train(request: Request) -> float | None:
         last = _open_last(folder, settings, plan)
         run = Run(build_parts(Setup(plan.config, settings, folder, last, cleanup)))
         _open_folder(run, plan, request, run_log)
-        board = cleanup.enter_context(closing(Board(folder.tensorboard)))
+        tracker = None
+        if settings.tracker is not None:
+            tracker = Tracker(settings.tracker, folder.path, dict(flatten(plan.config)))
+        board = cleanup.enter_context(closing(Board(folder.tensorboard, tracker)))
         if last is None:
             scalars = [f"eval/{name}" for name in SCORE_FIELDS]
             board.add_hyperparameters(dict(flatten(plan.config)), scalars)
@@ -175,7 +181,8 @@ def _film(run: Run, checkpoint: Checkpoint, board: Board) -> list[Path]:
     settings, recipe = run.settings, run.parts.setup.recipe
     if not settings.video.episodes or recipe is None:
         return []
-    policy = read_policy(checkpoint, settings.device, trust=True)
+    loaded = read_policy(checkpoint, settings.device, trust=True)
+    policy = replace(Policy.of(loaded.spec, loaded.actor), task=run.parts.policy().task)
     videos = film(
         {"": (policy, recipe.at(checkpoint.manifest.get("scheduled", {})))},
         settings,
@@ -209,6 +216,9 @@ def _summary(run: Run, request: Request, checkpoint: Checkpoint, videos: list[Pa
         lines.append(f"  Plot        {folder.predictions}")
     if run.parts.setup.recipe is None:
         lines.append(f"Call it from Python:\n  fastwam.load_policy({str(folder.path)!r})")
+        lines.append(
+            f"Serve it to a robot:\n  {_next_command('serve', 'checkpoint', run, request)}"
+        )
     else:
         command = _next_command("eval", "checkpoint", run, request)
         lines.append(f"Score it on fresh episodes:\n  {command}")

@@ -9,17 +9,23 @@ from fastwam.data.transforms import build_transforms
 from fastwam.errors import InputError, require_count
 
 MAX_HORIZON = 1000
+MAX_HISTORY = 100
 
 
 @dataclass
 class DataSettings:
     path: Any
     horizon: int
+    history: int = 1
     episodes: Any = None
     exclude: Any = field(default_factory=list)
     mask: str | None = None
+    tasks: Any = None
+    by_task: bool = False
     action_keys: Any = None
     state_keys: Any = None
+    angles: Any = field(default_factory=list)
+    proprioception: int | None = None
     previous_action: bool = False
     transforms: Any = field(default_factory=list)
     version: int = VERSION
@@ -29,21 +35,29 @@ class DataSettings:
         require_count("data.horizon", self.horizon)
         if self.horizon > MAX_HORIZON:
             raise InputError(f"data.horizon={self.horizon} is over the limit of {MAX_HORIZON}.")
+        require_count("data.history", self.history)
+        if self.history > MAX_HISTORY:
+            raise InputError(f"data.history={self.history} is over the limit of {MAX_HISTORY}.")
         if isinstance(self.episodes, list):
             for index in self.episodes:
                 require_count("A number in data.episodes", index, least=0)
         elif self.episodes is not None:
             require_count("data.episodes", self.episodes)
-        for name in ("action_keys", "state_keys", "transforms", "exclude"):
+        for name in ("action_keys", "state_keys", "transforms", "exclude", "angles"):
             value = getattr(self, name)
             if not isinstance(value, list | None):
                 raise InputError(f"data.{name} must be a list, as in [{value}].")
-        for name in ("path", "episodes", "action_keys"):
+        for name in ("path", "episodes", "action_keys", "tasks"):
             if getattr(self, name) == []:
                 raise InputError(f"data.{name} is an empty list.")
         if self.version not in range(1, VERSION + 1):
             raise InputError(f"data.version={self.version} is unknown. The latest is {VERSION}.")
         build_transforms(self.transforms or ())
+
+    @property
+    def task_names(self) -> list[str]:
+        listed = self.tasks if isinstance(self.tasks, list) else [self.tasks]
+        return [str(name) for name in listed if name is not None]
 
     @property
     def paths(self) -> list[Path]:

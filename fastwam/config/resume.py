@@ -22,6 +22,7 @@ _CIRCUMSTANCES = (
     "device",
     "subprocess",
     "objective",
+    "tracker",
 )
 MAY_CHANGE = (*_CIRCUMSTANCES, "algo.learning_rate", "data.path", "reward.path")
 # These belong to one command, not to the run.

@@ -1,6 +1,6 @@
 """The types and limits of the settings that commands read themselves. `conf/` has the defaults."""
 
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -13,10 +13,14 @@ from fastwam.config.nodes import Config
 from fastwam.config.request import explain
 from fastwam.errors import InputError, require_count, require_number, suggest
 from fastwam.evaluation.scores import SCORE_FIELDS
+from fastwam.policies.limits import Limits
 from fastwam.rewards.fitting import RefitSettings
 from fastwam.rewards.methods import METHODS
+from fastwam.runs.trackers import require_tracker
 
 T = TypeVar("T")
+
+_MOST_DELAY = 1000
 
 
 def parse(schema: type[T], config: Config) -> T:
@@ -85,6 +89,7 @@ class ComputeSettings:
 class ReplaySettings(ComputeSettings):
     trust: bool
     video: VideoSettings
+    limits: Limits = field(default_factory=Limits, kw_only=True)
 
 
 @dataclass
@@ -92,9 +97,13 @@ class EvalSettings(ReplaySettings):
     checkpoint: Any
     episodes: int
     deterministic: bool
+    delay: int
+    task: str | None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_count("delay", self.delay, least=0)
+        require_number("delay", self.delay, 0, _MOST_DELAY)
         require_count("episodes", self.episodes)
 
 
@@ -170,6 +179,15 @@ class RewardSettings:
 
 
 @dataclass
+class TrainLimits(Limits):
+    margin: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.margin is not None:
+            require_number("limits.margin", self.margin, least=0.0)
+
+
+@dataclass
 class TrainSettings(ReplaySettings):
     resume: str | None
     steps: int
@@ -185,12 +203,17 @@ class TrainSettings(ReplaySettings):
     wrapper: dict[str, Any]
     algo: dict[str, Any]
     noise: dict[str, Any]
-    reward: RewardSettings | None = None  # a stored config may be older than this key
+    # A stored config may be older than these keys.
+    reward: RewardSettings | None = None
+    limits: TrainLimits = field(default_factory=TrainLimits, kw_only=True)
+    tracker: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_count("steps", self.steps)
         require_count("n_envs", self.n_envs)
+        if self.tracker is not None:
+            require_tracker(self.tracker)
         if self.objective not in SCORE_FIELDS:
             hint = suggest(self.objective, SCORE_FIELDS)
             raise InputError(f"objective={self.objective} is not a score. {hint}")

@@ -11,6 +11,8 @@ from fastwam.errors import InputError
 Arrays = dict[str, np.ndarray]
 EnvSettings = dict[str, Any]  # {"env": ..., "wrapper": ...}, as in a resolved config
 
+PREVIOUS = "previous_"  # before an action's key, in the state
+
 _UNREAD = {
     "depth": "{} is a depth camera, and is left out.",
     "missing": "The videos or images of {} are missing.",
@@ -83,9 +85,13 @@ class Episode:
         sides = {"action": self.action, "state": self.state}
         return {side: {key: x.shape[1] for key, x in sides[side].items()} for side in sides}
 
-    def with_previous_action(self) -> "Episode":
-        """Add each action key to the state as `previous_<key>`. The first step gets its own."""
-        added = {f"previous_{key}": np.vstack([x[:1], x]) for key, x in self.action.items()}
+    def with_previous_action(self, first: Arrays | None = None) -> "Episode":
+        """Add each action key to the state as `previous_<key>`.
+
+        The first step gets `first`, or else its own action.
+        """
+        first = first or {key: rows[0] for key, rows in self.action.items()}
+        added = {PREVIOUS + key: np.vstack([first[key], x]) for key, x in self.action.items()}
         state = self.state | {key: rows[:-1] for key, rows in added.items()}
         final = self.final_state and self.final_state | {k: rows[-1] for k, rows in added.items()}
         return replace(self, state=state, final_state=final)
@@ -94,20 +100,20 @@ class Episode:
 class LazyFrames(Mapping[str, np.ndarray]):
     """Decodes a camera's frames at each look-up and keeps none, as videos outgrow memory."""
 
-    def __init__(self, decoders: Mapping[str, Callable[[], np.ndarray]]) -> None:
-        self._decoders = decoders
+    def __init__(self, sources: Mapping[str, Callable[[], np.ndarray]]) -> None:
+        self.sources = sources
 
     def __getitem__(self, key: str) -> np.ndarray:
-        return self._decoders[key]()
+        return self.sources[key]()
 
     def __contains__(self, key: object) -> bool:
-        return key in self._decoders
+        return key in self.sources
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._decoders)
+        return iter(self.sources)
 
     def __len__(self) -> int:
-        return len(self._decoders)
+        return len(self.sources)
 
 
 @dataclass(frozen=True, repr=False)

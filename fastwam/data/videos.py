@@ -3,8 +3,8 @@
 import subprocess
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -12,7 +12,10 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from fastwam.data.episodes import Episode
+from fastwam.data.footage import Resolution
+from fastwam.data.frame_cache import stored_resolution, with_scaled_frames
 from fastwam.data.readers.checks import reading
+from fastwam.data.readers.images import probe_video
 from fastwam.errors import InputError
 
 SUFFIXES = (
@@ -31,8 +34,6 @@ SUFFIXES = (
 MOST_FRAMES = 100  # kept of each video, evenly spaced
 MOST_VIDEOS = 2000
 MOST_SECONDS = 600
-
-Resolution = tuple[int, int]  # width, height
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,12 @@ def read_video_files(files: Sequence[Path], size: int) -> Videos:
 def read_episode_videos(episodes: Sequence[Episode], camera: str, size: int) -> Videos:
     _require_few(len(episodes))
     clips, resolution = [], None
-    for episode in episodes:
-        if camera not in episode.frames:
-            raise InputError(f"{episode.source} has no frames from {camera}.")
-        frames = episode.frames[camera]
-        resolution = resolution or _working_resolution((frames.shape[2], frames.shape[1]), size)
-        clips.append(_shrink(episode.source, frames, resolution, size))
+    for _, grouped in groupby(episodes, lambda episode: episode.about.source):
+        members = list(grouped)  # pooled sets may differ in their frames' shape
+        own = _working_resolution(stored_resolution(members[0], camera), size)
+        resolution = resolution or own
+        for episode in with_scaled_frames(members, [camera], own):
+            clips.append(_shrink(episode.source, episode.frames[camera], resolution, size))
     assert resolution is not None
     return Videos(clips, [f"episode {episode.number}" for episode in episodes], resolution)
 
@@ -91,8 +92,8 @@ def _working_resolution(original: Resolution, size: int) -> Resolution:
 
 
 def _probe(file: Path) -> Resolution:
-    with reading(file), closing(imageio_ffmpeg.read_frames(str(file.absolute()))) as stream:
-        facts = next(stream)
+    with reading(file):
+        facts = probe_video(file)
     if facts["duration"] > MOST_SECONDS:
         raise InputError(f"{file} is over the limit of {MOST_SECONDS} s. Cut it to one attempt.")
     width, height = facts["size"]

@@ -5,6 +5,7 @@ from fastwam.envs.metaworld import MetaWorldEnv
 from fastwam.envs.metrics import ActionSize, ActionSmoothness, InfoMetric, MetricWrapper
 from fastwam.envs.monitor import EpisodeMonitor
 from fastwam.envs.pixels import ArmState, CameraObservation
+from fastwam.envs.pusht import PushTEnv
 from fastwam.envs.robosuite import RobosuiteEnv
 from fastwam.envs.tile import TileVecEnv
 from fastwam.envs.video import LiveView, RenderWrapper, VideoRecorder
@@ -30,6 +31,7 @@ __all__ = [
     "LiveView",
     "MetaWorldEnv",
     "MetricWrapper",
+    "PushTEnv",
     "RenderWrapper",
     "RewardScale",
     "RobosuiteEnv",

@@ -1,5 +1,6 @@
 """Episode statistics, in the env's own units."""
 
+import math
 import time
 from copy import deepcopy
 from dataclasses import dataclass
@@ -14,13 +15,15 @@ class Tally:
     """One episode's running totals. Success stays None while the env has given no signal."""
 
     total_reward: float = 0.0
+    max_reward: float = -math.inf
     length: int = 0
     success_any: bool | None = None
     success_final: bool | None = None
 
     def add(self, reward: SupportsFloat, info: Info, signal: SuccessSignal) -> None:
         """Count one step."""
-        self.total_reward += float(info.get("env_reward", reward))
+        own = float(info.get("env_reward", reward))
+        self.total_reward, self.max_reward = self.total_reward + own, max(self.max_reward, own)
         self.length += 1
         self.success_any = either(self.success_any, signal.during(info))
         self.success_final = signal.now(info)

@@ -14,14 +14,14 @@ from fastwam.envs.spaces import describe
 from fastwam.envs.types import Env
 from fastwam.errors import InputError, require_count
 
-_IMAGE, _LEAST_SIDE = "image", 16
+_LEAST_SIDE = 16
 
 
 class CameraObservation(gym.ObservationWrapper[Any, Any, Any]):
     """Makes the observation a dict with (height, width, 3) frames.
 
-    An env that observes frames keeps them, resized. For any other, one is drawn, under `image`. An
-    observation that was one array goes under `state`, or under `image` if it is a frame.
+    An env that observes frames keeps them, resized. For any other, one is drawn, under `key`. An
+    observation that was one array goes under `state`, or under `key` if it is a frame.
 
     Args:
         env: The env to look at.
@@ -29,6 +29,7 @@ class CameraObservation(gym.ObservationWrapper[Any, Any, Any]):
         camera: A camera's name, or None for the env's usual view. A named one is always drawn.
         draft: Have MuJoCo draw coarse meshes, with no shadows and no smoothing.
         own_cameras: False takes no notice of the env's own frames, and always draws.
+        key: The drawn frame's, which must be the demonstrations' name for that camera.
     """
 
     def __init__(
@@ -38,20 +39,19 @@ class CameraObservation(gym.ObservationWrapper[Any, Any, Any]):
         camera: str | None = None,
         draft: bool = True,
         own_cameras: bool = True,
+        key: str = "image",
     ) -> None:
         super().__init__(env)
-        inner, self._resolution = env.observation_space, resolution
-        self._lone_key = _IMAGE if own_cameras and _is_frame(inner) else FLAT_KEY
+        inner, self._resolution, self._key = env.observation_space, resolution, key
+        self._lone_key = key if own_cameras and _is_frame(inner) else FLAT_KEY
         parts = dict(inner) if isinstance(inner, spaces.Dict) else {self._lone_key: inner}
-        self._own = [key for key, part in parts.items() if own_cameras and _is_frame(part)]
+        self._own = [name for name, part in parts.items() if own_cameras and _is_frame(part)]
         self._draws = camera is not None or not self._own
-        if self._draws and own_cameras and _IMAGE in parts:
-            raise InputError(
-                f"The env's own observation has the key {_IMAGE}, where the frame goes."
-            )
+        if self._draws and own_cameras and key in parts:
+            raise InputError(f"The env's own observation has the key {key}, where the frame goes.")
         self._camera = open_training_camera(env, resolution, camera, draft)
         frame = spaces.Box(0, 255, (*reversed(resolution), 3), np.uint8)
-        frames = dict.fromkeys(self._own + [_IMAGE] * self._draws, frame)
+        frames = dict.fromkeys(self._own + [key] * self._draws, frame)
         self.observation_space = spaces.Dict(parts | frames)
 
     def observation(self, observation: Any) -> dict[str, Any]:
@@ -60,7 +60,7 @@ class CameraObservation(gym.ObservationWrapper[Any, Any, Any]):
         )
         for key in self._own:
             parts[key] = resize(_channels_last(np.asarray(parts[key], np.uint8)), self._resolution)
-        return {**parts, _IMAGE: self._camera.capture()} if self._draws else parts
+        return {**parts, self._key: self._camera.capture()} if self._draws else parts
 
     def close(self) -> None:
         self._camera.close()

@@ -70,7 +70,7 @@ class RobosuiteEnv(gym.Env[Any, Any]):
         self._sim = _make(task, robots, reward_shaping=reward_shaping, **kwargs or {})
         self._horizon, self._camera_name, self._shadows = horizon, camera, shadows
         self.render_mode, self.resolution = render_mode, resolution
-        self.env_args = _env_args(self._sim, task)
+        self.env_args, self.control_hz = _env_args(self._sim, task), self._sim.control_freq
         self._camera = open_camera(self, resolution)
 
         first = self._sim.reset()

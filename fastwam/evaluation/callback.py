@@ -122,10 +122,11 @@ class EvalMetricCallback(EvalCallback):
     def _on_training_end(self) -> None:
         self.num_timesteps = self.model.num_timesteps
         if self._evaluate_at_end and self.eval_freq > 0 and self.last_step != self.num_timesteps:
-            self._evaluate()
+            self._evaluate(is_last=True)
 
-    def _evaluate(self, only_if_solved: bool = False) -> bool:
-        verdict = self._evaluator.evaluate(self._policy(), self.num_timesteps, only_if_solved)
+    def _evaluate(self, only_if_solved: bool = False, is_last: bool = False) -> bool:
+        step = self.num_timesteps
+        verdict = self._evaluator.evaluate(self._policy(), step, only_if_solved, is_last)
         if verdict is None:
             return True
         self.scores, self.metrics, self.solved = verdict.scores, verdict.metrics, verdict.solved
@@ -145,7 +146,7 @@ class EvalMetricCallback(EvalCallback):
             return self.model  # an imitation agent takes raw observations itself
         normalizer = ObservationNormalizer.of(self.model.get_vec_normalize_env())
         actor = StepActor(self.model.policy, normalizer)
-        return Policy(actor.spec(self._evaluator.player.envs.observation_space), actor)
+        return Policy.of(actor.spec(self._evaluator.player.envs.observation_space), actor)
 
     def _keep_best(self) -> bool:
         if self._best_folder is not None:

@@ -40,7 +40,7 @@ class Verdict:
     """What one evaluation found.
 
     Attributes:
-        scores: `return_mean`, `success_any` and `success_final`, where there is an env.
+        scores: Those of `SCORE_FIELDS`, where there is an env.
         metrics: As `{metric: {aggregation: value}}`.
         extras: Further scalars for the logger, by their full names.
     """
@@ -87,6 +87,7 @@ class Evaluator:
         self._confirming = range(self._scored.stop, self._scored.stop + confirm_episodes, wave)
         self._played: dict[int, list[Rollout]] = {}
         self._failures: Counter[int] = Counter()  # so far, by seed
+        self._rests_until = 0  # the step before which a failed confirmation is not tried again
         self.aggregations = declared_aggregations(player.envs)
         self.schedules: Mapping[str, Watcher] = {}
 
@@ -103,15 +104,25 @@ class Evaluator:
             if metric in SUCCESS_FIELDS and not Evaluation([*trial]).has_success:
                 raise InputError(f"{problem}, but the env has no success signal.")
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"failures": dict(self._failures), "rests_until": self._rests_until}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._failures, self._rests_until = Counter(state["failures"]), state["rests_until"]
+
     def is_promising(self, training_successes: Reversible[Any] | None) -> bool:
         """Say whether a check is worth its time: one of the last training episodes succeeded."""
         recent = islice(reversed(training_successes or ()), _RECENT_EPISODES)
         return self.stop_at is not None and any(recent)
 
-    def evaluate(self, policy: Predictor, step: int, only_if_solved: bool) -> Verdict | None:
+    def evaluate(
+        self, policy: Predictor, step: int, only_if_solved: bool, is_last: bool = False
+    ) -> Verdict | None:
         """With `only_if_solved`, this is a check, which gives None as soon as it cannot pass."""
         self._played = {}
-        if only_if_solved and not self._is_solved(policy):
+        if is_last:
+            self._rests_until = 0
+        if only_if_solved and not self._confirm(policy, step):
             return None
         waves = [self._wave(policy, seed, self._scored.stop) for seed in self._scored]
         evaluation = Evaluation([rollout for wave in waves for rollout in wave])
@@ -119,7 +130,7 @@ class Evaluator:
         extras = {"eval/length_mean": float(np.mean([r.length for r in evaluation.rollouts]))}
         extras |= self._adapt_schedules(evaluation)
         metrics = evaluation.aggregate(self.aggregations)
-        return Verdict(evaluation.scores(), metrics, self._is_solved(policy), extras)
+        return Verdict(evaluation.scores(), metrics, self._confirm(policy, step), extras)
 
     def _wave(self, policy: Predictor, seed: int, end: int) -> list[Rollout]:
         """Play an episode on each env, with the seeds from `seed` up, once in an evaluation."""
@@ -128,6 +139,20 @@ class Evaluator:
             self._played[seed] = list(self.player.play(policy, seed, episodes))
             self._failures[seed] += sum(not played.success_final for played in self._played[seed])
         return self._played[seed]
+
+    def _confirm(self, policy: Predictor, step: int) -> bool:
+        """Say whether the task is solved. A failure costs steps, and as many pass before the next.
+
+        A policy that is nearly there fails late, so trying each time would outweigh training.
+        """
+        if step < self._rests_until:
+            return False
+        known = set(self._played)
+        if self._is_solved(policy):
+            return True
+        fresh = (wave for seed, wave in self._played.items() if seed not in known)
+        self._rests_until = step + sum(rollout.length for wave in fresh for rollout in wave)
+        return False
 
     def _is_solved(self, policy: Predictor) -> bool:
         """Say whether the scored episodes reach `stop_at`, and the confirming ones do too.

@@ -1,89 +1,98 @@
 """Judges a policy without a simulator, by how well it predicts episodes that it has not seen."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from fastwam.data.chunks import action_chunks
 from fastwam.data.episodes import Episode
+from fastwam.data.frame_cache import with_scaled_frames
+from fastwam.data.steps import Steps
+from fastwam.data.tasks import task_indices
 from fastwam.evaluation.evaluator import Verdict
-from fastwam.policies.actors import ChunkActor
-from fastwam.policies.codec import Layout
+from fastwam.evaluation.predictions import plot_predictions
+from fastwam.policies.layout import Layout
 from fastwam.policies.policy import Policy
+from fastwam.runs.seeds import own_randomness
 
 _MOST_CHUNKS = 2000  # evenly spaced; generating tokens for every step would take minutes
-_MOST_PLOTTED = 32
+_MOST_PLOTTED = 20  # chunks; more would be too short to see
+_BATCH = 128
+_DRAWS = 4
 
 
-@dataclass(frozen=True)
 class HeldOut:
     """Episodes that training has not seen, in an `Evaluator`'s place where there is no env."""
 
-    episodes: Sequence[Episode]
+    def __init__(self, episodes: Sequence[Episode], layout: Layout) -> None:
+        self._layout = layout
+        self.steps = Steps(with_scaled_frames(episodes, layout.cameras, layout.resolution))
+        self._tasks = task_indices(episodes, layout.tasks) if layout.tasks else None
 
     def is_promising(self, training_successes: object) -> bool:
         return False
 
-    def evaluate(self, policy: Policy, step: int, only_if_solved: bool) -> Verdict:
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: object) -> None:
+        pass
+
+    def evaluate(self, policy: Policy, step: int, only_if_solved: bool, is_last: bool) -> Verdict:
         return Verdict({}, self.errors(policy))
 
     def errors(self, policy: Policy) -> dict[str, dict[str, float]]:
-        """Return the mean absolute and the RMS error over whole chunks, in the data's units.
+        """Return errors over whole chunks, in the data's units.
+
+        The `mean` of `action_error` is the continuous ranked probability score of the policy's
+        samples: their absolute error, less half of their distance from each other. That is least
+        for the demonstrations' own distribution, so it does not reward averaging. Where all samples
+        are the same, it is the mean absolute error. `rms` is that of one sample.
 
         `repeat_error` is that of holding the action before the chunk for the whole of it.
         """
-        stride = math.ceil(sum(episode.length for episode in self.episodes) / _MOST_CHUNKS)
-        errors: dict[str, list[np.ndarray]] = {"action_error": [], "repeat_error": []}
-        for episode in self.episodes:
-            steps = np.arange(1, episode.length, stride)  # the first step has no action before it
-            if steps.size:
-                truth = _true_chunks(episode, policy)
-                errors["action_error"].append(_predict(policy, episode, steps) - truth[steps])
-                errors["repeat_error"].append(truth[steps - 1, :1] - truth[steps])
-        pooled = {name: np.concatenate(parts, dtype=np.float64) for name, parts in errors.items()}
-        return {
-            name: {"mean": float(np.abs(error).mean()), "rms": float(np.sqrt((error**2).mean()))}
-            for name, error in pooled.items()
+        rows = np.setdiff1d(self.steps.spaced(_MOST_CHUNKS), self.steps.starts)
+        truth = self._true_chunks(rows)
+        with own_randomness(0):
+            draws = np.stack([self._predict(policy, rows, False) for _ in range(_DRAWS)])
+        spread = np.mean([np.abs(x - draws[:i]).mean() for i, x in enumerate(draws) if i])
+        errors = {
+            "action_error": draws - truth,
+            "repeat_error": self._true_chunks(rows - 1)[:, :1] - truth,
         }
+        measures = {
+            name: {"mean": float(np.abs(error).mean()), "rms": float(np.sqrt((error**2).mean()))}
+            for name, error in errors.items()
+        }
+        measures["action_error"]["mean"] -= float(spread) / 2
+        return measures
 
     def plot(self, policy: Policy, path: Path) -> None:
-        """Draw predicted chunks over the first episode's true actions, a panel per dimension."""
-        from matplotlib.figure import Figure
+        """Draw predicted chunks over the true actions of the first episode, or of its start."""
+        horizon = self._layout.horizon
+        shown = np.arange(min(self.steps.episodes[0].length, _MOST_PLOTTED * max(horizon, 10)))
+        chunks = self._predict(policy, shown[::horizon], True)
+        plot_predictions(self._true_chunks(shown)[:, 0], chunks, policy.spec).savefig(path)
 
-        episode, layout = self.episodes[0], _layout(policy)
-        steps = np.arange(0, episode.length, layout.horizon)
-        truth, chunks = _true_chunks(episode, policy)[:, 0], _predict(policy, episode, steps)
-        names = [f"{key}[{index}]" for key, size in layout.action.items() for index in range(size)]
-        shown = np.sort(np.argsort(-truth.std(0), kind="stable")[:_MOST_PLOTTED])
-        columns = min(len(shown), 4)
-        rows = math.ceil(len(shown) / columns)
-        figure = Figure(figsize=(3.4 * columns, 1.7 * rows + 0.8), layout="constrained")
-        for place, dimension in enumerate(shown, start=1):
-            axes = figure.add_subplot(rows, columns, place)
-            (true,) = axes.plot(truth[:, dimension], color="0.3", linewidth=1)
-            times = steps + np.arange(layout.horizon)[:, None]
-            predicted, *_ = axes.plot(times, chunks[..., dimension].T, color="C1", linewidth=1.2)
-            axes.set_title(names[dimension], fontsize=9, parse_math=False)
-            axes.tick_params(labelsize=8)
-        labels = ["recorded", "predicted chunks"]
-        figure.legend([true, predicted], labels, loc="outside upper center", ncols=2, frameon=False)
-        figure.supxlabel("Step of a held-out episode", fontsize=10)
-        figure.savefig(path)
+    def _true_chunks(self, rows: np.ndarray) -> np.ndarray:
+        chunks = self.steps.chunks(rows, self._layout.horizon)
+        return np.concatenate([chunks[key] for key in self._layout.action], -1, dtype=np.float64)
 
+    def _predict(self, policy: Policy, rows: np.ndarray, deterministic: bool) -> np.ndarray:
+        layout = self._layout
+        chunks = np.empty((len(rows), layout.horizon, sum(layout.action.values())))
+        for task, places in self._batches(rows):
+            seen = self.steps.observations(rows[places], layout.history, layout.cameras)
+            seen = {key: x if layout.history > 1 else x[:, 0] for key, x in seen.items()}
+            chunks[places] = replace(policy, task=task).chunks(seen, deterministic)
+        return chunks
 
-def _layout(policy: Policy) -> Layout:
-    assert isinstance(policy.actor, ChunkActor)
-    return policy.actor.codec.layout
-
-
-def _true_chunks(episode: Episode, policy: Policy) -> np.ndarray:
-    chunks = action_chunks(episode, _layout(policy).horizon)
-    return np.concatenate([chunks[key] for key in _layout(policy).action], -1)
-
-
-def _predict(policy: Policy, episode: Episode, steps: np.ndarray) -> np.ndarray:
-    rows = {**episode.state, **{key: episode.frames[key] for key in policy.spec.cameras}}
-    return policy.chunks({key: x[steps] for key, x in rows.items()})
+    def _batches(self, rows: np.ndarray) -> Iterator[tuple[int | None, np.ndarray]]:
+        """Yield places in `rows` that share a task."""
+        tasks = 0 * rows if self._tasks is None else self._tasks[self.steps.owners(rows)]
+        for task in np.unique(tasks):
+            places = np.flatnonzero(tasks == task)
+            for batch in np.split(places, range(_BATCH, len(places), _BATCH)):
+                yield None if self._tasks is None else int(task), batch

@@ -13,7 +13,7 @@ from fastwam.errors import FastwamError
 from fastwam.evaluation.player import Rollout
 
 SUCCESS_FIELDS = ("success_any", "success_final")
-SCORE_FIELDS = ("return_mean", *SUCCESS_FIELDS)
+SCORE_FIELDS = ("return_mean", "reward_max_mean", *SUCCESS_FIELDS)
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Evaluation:
     def columns(self) -> dict[str, list[float]]:
         """Return each episode's value of each score. Success is absent without a signal."""
         columns = {"return_mean": [rollout.total_reward for rollout in self.rollouts]}
+        columns["reward_max_mean"] = [rollout.max_reward for rollout in self.rollouts]
         for name in SUCCESS_FIELDS if self.has_success else ():
             columns[name] = [float(bool(getattr(rollout, name))) for rollout in self.rollouts]
         return columns
@@ -44,7 +45,7 @@ class Evaluation:
         return {name: float(np.mean(values)) for name, values in self.columns().items()}
 
     def intervals(self) -> dict[str, tuple[float, float] | None]:
-        """Return each score's 95% interval: Wilson's for success, and Student's for the return."""
+        """Return each score's 95% interval: Wilson's for success, and Student's for the rest."""
         return {
             name: wilson_interval(values) if name in SUCCESS_FIELDS else student_interval(values)
             for name, values in self.columns().items()

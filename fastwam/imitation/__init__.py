@@ -1,5 +1,17 @@
 """Policies that learn chunks of actions from demonstrations."""
 
 from fastwam.imitation.trainer import BehaviourCloning
+from fastwam.nn.encoders import KeypointEncoder
+from fastwam.nn.pretrained import ResNetEncoder
+from fastwam.policies.heads import FlowHead, Head, RegressionHead
+from fastwam.policies.token_head import TokenHead
 
-__all__ = ["BehaviourCloning"]
+__all__ = [
+    "BehaviourCloning",
+    "FlowHead",
+    "Head",
+    "KeypointEncoder",
+    "RegressionHead",
+    "ResNetEncoder",
+    "TokenHead",
+]

@@ -1,6 +1,7 @@
 """Behaviour cloning, as an SB3 algorithm whose step is a gradient step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -9,19 +10,27 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.type_aliases import MaybeCallback, Schedule
 from stable_baselines3.common.utils import configure_logger, update_learning_rate
+from torch import Tensor, nn
 
 from fastwam.errors import InputError, NonFiniteError, require_count, require_number
+from fastwam.nn.augment import random_shift
 from fastwam.nn.batches import batch_indices
 from fastwam.policies.actors import ChunkActor
 from fastwam.policies.chunk_network import ChunkNetwork
-from fastwam.policies.codec import Codec, Samples
+from fastwam.policies.codec import Codec, LazySamples, Samples
+from fastwam.policies.heads import Head
 from fastwam.policies.policy import Policy
 from fastwam.runs.seeds import Stream, derive_seed, own_randomness
 from fastwam.tokenizer import WaveletActionProcessor
 
 
 class BehaviourCloning(BaseAlgorithm):
-    """Fits a policy of action chunks to demonstrations. `conf/algo/bc.yaml` has the settings."""
+    """Fits a policy of action chunks to demonstrations. `conf/algo/bc.yaml` has the settings.
+
+    Attributes:
+        learner: The network that takes the gradient steps.
+        policy: The one that acts, whose weights are a moving average of those.
+    """
 
     policy: ChunkNetwork  # type: ignore[assignment]
 
@@ -40,6 +49,12 @@ class BehaviourCloning(BaseAlgorithm):
         net_arch: Sequence[int],
         execute: int,
         transformer: Sequence[int] | None,
+        head: Callable[..., Head] | None = None,
+        encoder: Callable[[], nn.Module] | None = None,
+        frame_batch_size: int | None = None,
+        shift: int = 0,
+        average_rate: float = 1.0,
+        warmup_steps: int = 0,
         seed: int = 0,
         device: str = "cpu",
     ) -> None:
@@ -49,24 +64,35 @@ class BehaviourCloning(BaseAlgorithm):
             raise InputError(f"execute={execute} exceeds data.horizon={codec.layout.horizon}.")
         require_number("final_rate_share", final_rate_share, 0.0, 1.0)
         require_number("state_noise", state_noise, least=0.0)
-        for size in [*net_arch, *(transformer or ())]:
-            require_count("Each number in net_arch and transformer", size)
+        require_number("average_rate", average_rate, 0.0, 1.0)
+        if frame_batch_size is not None:
+            require_count("frame_batch_size", frame_batch_size)
+        require_count("shift", shift, least=0)
+        require_count("warmup_steps", warmup_steps, least=0)
         self.observation_space, self.action_space, self.n_envs = observation_space, action_space, 1
         self.batch_size, self.state_noise = batch_size, state_noise
-        self.final_rate_share = final_rate_share
+        self.final_rate_share, self.warmup_steps = final_rate_share, warmup_steps
+        self.shift, self.average_rate = shift, average_rate
+        self.frame_batch_size = frame_batch_size if codec.layout.cameras else None
 
         self._setup_model()
-        self.policy = ChunkNetwork(codec.layout, net_arch, tokenizer, transformer).to(self.device)
+        network = ChunkNetwork(codec.layout, net_arch, tokenizer, transformer, head, encoder)
+        self.learner = network.to(self.device).train()
+        self.policy = self.learner if average_rate == 1 else deepcopy(self.learner)
         self.optimizer = torch.optim.AdamW(
-            self.policy.parameters(), weight_decay=weight_decay, fused=True
+            self.learner.parameters(), weight_decay=weight_decay, fused=True
         )
         actor = ChunkActor(self.policy, codec)
-        self.actor = Policy(actor.spec(observation_space, action_space, execute), actor)
+        self.actor = Policy.of(actor.spec(observation_space, action_space, execute), actor)
 
-    def set_samples(self, samples: Samples) -> None:
+    def load_pretrained(self) -> None:
+        """Give the encoders their pretrained weights, if they have any, before a new training."""
+        self.learner.load_pretrained()
+        self.policy.load_state_dict(self.learner.state_dict())
+
+    def set_samples(self, samples: Samples | LazySamples) -> None:
         """Choose what `learn` fits."""
         self._samples = samples
-        self._targets = self.policy.head.targets(samples.chunks)
 
     def learn(
         self,
@@ -102,25 +128,55 @@ class BehaviourCloning(BaseAlgorithm):
             self.logger.dump(self.num_timesteps)
 
     def _update(self, remaining: float) -> None:
-        samples = self._samples
-        rows = batch_indices(self.seed or 0, self._n_updates, len(samples.state), self.batch_size)
-        state = samples.state[rows]
-        features = self.policy(
-            state + self.state_noise * torch.randn_like(state), samples.frames[rows]
-        )
-        loss = self.policy.head.loss(features, *(x[rows].to(self.device) for x in self._targets))
+        if not self.learner.training:
+            self.learner.train()
+        size = min(self.frame_batch_size or self.batch_size, self.batch_size)
+        rows = batch_indices(self.seed or 0, self._n_updates, len(self._samples), size)
+        loss = self._loss(self._samples[rows], repeats=self.batch_size // size)
         if not loss.isfinite():
             raise NonFiniteError("train/loss", self.num_timesteps + 1)
 
         share = self.final_rate_share + (1 - self.final_rate_share) * remaining
+        share *= min((self._n_updates + 1) / (self.warmup_steps + 1), 1)
         learning_rate = self.lr_schedule(remaining) * share
         update_learning_rate(self.optimizer, learning_rate)
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
         self._n_updates += 1
+        if self.policy is not self.learner:
+            self._average()
         self.logger.record("train/learning_rate", learning_rate)
         self.logger.record("train/loss", loss.item())
+
+    def _loss(self, batch: Samples, repeats: int) -> Tensor:
+        """Encoding frames is most of the work, so the head may draw several noises for each."""
+        layout, device = self.learner.layout, self.device
+        state = batch.state + self.state_noise * torch.randn_like(batch.state)
+        views = batch.frames.unflatten(1, (len(layout.cameras), layout.history)).unbind(1)
+        features = self.learner(
+            state.to(device),
+            [self._shifted(view).to(device) for view in views],
+            None if batch.tasks is None else batch.tasks.to(device),
+        )
+        chunks = batch.chunks.to(device).repeat(repeats, 1, 1)
+        return self.learner.head.loss(features.repeat(repeats, 1), chunks)
+
+    def _shifted(self, view: Tensor) -> Tensor:
+        """Move each (history, H, W, 3) as one, so that no motion is made up."""
+        if not self.shift:
+            return view
+        shifted = random_shift(view.movedim(-1, 2).flatten(1, 2), self.shift)
+        moved: Tensor = shifted.unflatten(1, (-1, 3))
+        return moved.movedim(2, -1).contiguous()
+
+    @torch.no_grad()
+    def _average(self) -> None:
+        """The rate starts high, or else a short run's policy would be mostly its first weights."""
+        rate = max(self.average_rate, 9 / (8 + self._n_updates))
+        torch._foreach_lerp_(list(self.policy.parameters()), list(self.learner.parameters()), rate)
+        for averaged, learned in zip(self.policy.buffers(), self.learner.buffers(), strict=True):
+            averaged.copy_(learned)
 
     def predict(
         self,
@@ -136,7 +192,7 @@ class BehaviourCloning(BaseAlgorithm):
         self.set_random_seed(self.seed)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "actor", "_samples", "_targets"]
+        return [*super()._excluded_save_params(), "actor", "learner", "_samples"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
-        return ["policy", "optimizer"], []
+        return ["policy", "optimizer", *["learner"] * (self.learner is not self.policy)], []

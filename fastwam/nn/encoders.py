@@ -19,7 +19,7 @@ class KeypointEncoder(nn.Module):
 
     def __init__(self, keypoints: int = 32) -> None:
         super().__init__()
-        self.size = 2 * keypoints
+        require_count("encoder.keypoints", keypoints)
         self.features = nn.Sequential(
             nn.Conv2d(3, 16, 4, stride=2),
             nn.ReLU(),
@@ -31,10 +31,14 @@ class KeypointEncoder(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         """Map (B, H, W, 3) bytes to (B, 2K) positions, each from -1 to 1."""
-        maps = self.features(frames.permute(0, 3, 1, 2) / 64 - 2)
-        weights = (2 * maps).flatten(2).softmax(-1).view_as(maps)
-        rows, columns = (torch.linspace(-1, 1, n, device=maps.device) for n in maps.shape[2:])
-        return torch.cat([weights.sum(3) @ rows, weights.sum(2) @ columns], -1)
+        return spatial_softmax(self.features(frames.permute(0, 3, 1, 2) / 64 - 2))
+
+
+def spatial_softmax(maps: Tensor) -> Tensor:
+    """Return the rows and then the columns at which (B, K, H, W) maps respond."""
+    weights = (2 * maps).flatten(2).softmax(-1).view_as(maps)
+    rows, columns = (torch.linspace(-1, 1, n, device=maps.device) for n in maps.shape[2:])
+    return torch.cat([weights.sum(3) @ rows, weights.sum(2) @ columns], -1)
 
 
 class ConvEncoder(nn.Module):

@@ -1,4 +1,4 @@
-"""A network between its normalizers, in PyTorch alone. `predict` runs one, and ONNX traces it."""
+"""A network between its normalizers, in PyTorch alone. `predict` runs one, and ONNX holds it."""
 
 from typing import Any
 
@@ -9,25 +9,21 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
 from torch import Tensor, nn
 
-from fastwam.data.episodes import Arrays
-from fastwam.data.transforms import undo_transforms
+from fastwam.data.episodes import PREVIOUS, Arrays
 from fastwam.envs.normalize import FLAT_KEY, ObservationNormalizer
 from fastwam.policies.chunk_network import ChunkNetwork
 from fastwam.policies.codec import Codec
-from fastwam.policies.spec import Spec
+from fastwam.policies.spec import TASK_INDEX, Spec
+from fastwam.policies.undo import undo
 
 
 class Actor(nn.Module):
-    """Its `forward(inputs, deterministic)` maps raw batches, by key, to (B, H, A) actions."""
+    """Its `forward(inputs, deterministic)` maps raw (B, history, ...), by key, to (B, H, A)."""
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
         self.device = next(network.parameters()).device
-
-    def untransform(self, chunks: np.ndarray, inputs: Arrays) -> np.ndarray:
-        """Undo any action transforms, which need SciPy."""
-        return chunks
 
 
 class StepActor(Actor):
@@ -62,7 +58,7 @@ class StepActor(Actor):
         return self.network.predict(arrays, *args)
 
     def _prepare(self, inputs: dict[str, Tensor]) -> Tensor | dict[str, Tensor]:
-        obs = dict(inputs)
+        obs = {key: inputs[key][:, 0] for key in self._wanted}
         for key, wanted in self._wanted.items():
             if key in self._maps:
                 obs[key] = self._maps[key](obs[key]).float()
@@ -84,20 +80,27 @@ class ChunkActor(Actor):
         self, observations: spaces.Space[Any], actions: spaces.Space[Any], execute: int
     ) -> Spec:
         layout = self.codec.layout
-        return Spec(observations, actions, layout.inputs(), execute, tuple(layout.cameras))
+        inputs, first = layout.inputs(), layout.first_action
+        return Spec(
+            *(observations, actions, inputs, execute, tuple(layout.cameras)),
+            horizon=layout.horizon,
+            history=layout.history,
+            tasks=tuple(layout.tasks),
+            names={key: names for key, names in layout.names.items() if key in inputs},
+            action_names=tuple(layout.joints(layout.action)),
+            ranges={key: np.array(ends) for key, ends in layout.ranges.items()},
+            first_action={PREVIOUS + key: np.array(x, np.float32) for key, x in first.items()},
+        )
 
     def forward(self, inputs: dict[str, Tensor], deterministic: bool) -> Tensor:
-        codec = self.codec
-        state = codec.state(inputs) if codec.layout.state else None
-        features = self.network.fuse(state, [inputs[key] for key in codec.layout.cameras])
-        return codec.denormalize(self.network.head.generate(features, deterministic))
-
-    def untransform(self, chunks: np.ndarray, inputs: Arrays) -> np.ndarray:
-        layout = self.codec.layout
-        ends = np.cumsum(list(layout.transformed.values()))[:-1]
-        parts = dict(zip(layout.transformed, np.split(chunks, ends, -1), strict=True))
-        action = undo_transforms(self.codec.transforms, parts, {k: inputs[k] for k in layout.state})
-        return np.concatenate([action[key] for key in layout.action], -1, dtype=np.float32)
+        codec, layout, network = self.codec, self.codec.layout, self.network
+        if network.training:
+            network.eval()
+        state = codec.state(inputs) if layout.state else None
+        features = network(state, [inputs[key] for key in layout.cameras], inputs.get(TASK_INDEX))
+        chunks = codec.denormalize(network.head.generate(features, deterministic))
+        action = undo(codec.transforms, chunks, {key: inputs[key][:, -1] for key in layout.state})
+        return torch.cat([action[key] for key in layout.action], -1)
 
 
 def _parts(space: spaces.Space[Any]) -> dict[str, spaces.Space[Any]]:

@@ -1,19 +1,29 @@
 """The network of a chunk policy: an encoder for each camera, an MLP, and a head."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
+from fastwam.errors import InputError, require_count
 from fastwam.nn.encoders import KeypointEncoder
-from fastwam.policies.chunk_heads import RegressionHead, TokenHead
-from fastwam.policies.codec import Layout
+from fastwam.policies.heads import Head, RegressionHead
+from fastwam.policies.layout import Layout
+from fastwam.policies.token_head import TokenHead
 from fastwam.tokenizer import WaveletActionProcessor
+
+_TASK_SIZE = 32
 
 
 class ChunkNetwork(nn.Module):
-    """With a `tokenizer`, the head is a transformer of (layers, width) `transformer`."""
+    """Maps what a policy sees to its head's features.
+
+    Args:
+        transformer: (layers, width) makes the head a `TokenHead`, over `tokenizer`'s tokens.
+        head: Takes the arguments of `Head`. None is a `RegressionHead`.
+        encoder: Gives a module from (B, H, W, 3) bytes to (B, F). None is a `KeypointEncoder`.
+    """
 
     def __init__(
         self,
@@ -21,29 +31,55 @@ class ChunkNetwork(nn.Module):
         net_arch: Sequence[int],
         tokenizer: WaveletActionProcessor | None,
         transformer: Sequence[int] | None,
+        head: Callable[..., Head] | None = None,
+        encoder: Callable[[], nn.Module] | None = None,
     ) -> None:
         super().__init__()
+        for size in [*net_arch, *(transformer or ())]:
+            require_count("Each number in net_arch and transformer", size)
         self.layout, self.tokenizer = layout, None if transformer is None else tokenizer
         self.arguments = {"net_arch": net_arch, "transformer": transformer}
-        encoders = [KeypointEncoder() for _ in layout.cameras]
-        self.encoders = nn.ModuleList(encoders)
-        sizes = [layout.state_dims + sum(encoder.size for encoder in encoders), *net_arch]
+        self.encoders = nn.ModuleList((encoder or KeypointEncoder)() for _ in layout.cameras)
+        self.task = nn.Embedding(len(layout.tasks), _TASK_SIZE) if layout.tasks else None
+        seen = layout.seen_dims + sum(_output_size(each, layout) for each in self.encoders)
+        sizes = [seen * layout.history + _TASK_SIZE * bool(layout.tasks), *net_arch]
         self.trunk = nn.Sequential()
         for fan_in, fan_out in pairwise(sizes):
             self.trunk.extend([nn.Linear(fan_in, fan_out), nn.LayerNorm(fan_out), nn.ReLU()])
-        self.head = (
-            RegressionHead(sizes[-1], layout.horizon, sum(layout.transformed.values()))
-            if tokenizer is None or transformer is None
-            else TokenHead(sizes[-1], tokenizer, *transformer)
-        )
+        self.head = self._make_head(head or RegressionHead, sizes[-1], transformer)
 
-    def forward(self, state: Tensor, frames: Tensor) -> Tensor:
-        """Map (B, S) and (B, cameras, H, W, 3) to the head's features."""
-        device = self.head.linear.weight.device
-        return self.fuse(state.to(device), frames.to(device).unbind(1))
-
-    def fuse(self, state: Tensor | None, views: Sequence[Tensor]) -> Tensor:
-        """The same from a (B, H, W, 3) batch for each camera, with no empty tensor to trace."""
-        seen = [encoder(view) for encoder, view in zip(self.encoders, views, strict=True)]
-        features: Tensor = self.trunk(torch.cat(seen if state is None else [state, *seen], -1))
+    def forward(self, state: Tensor | None, views: Sequence[Tensor], task: Tensor | None) -> Tensor:
+        """Take (B, S), (B, history, H, W, 3) for each camera, and (B,) indices of tasks."""
+        parts = [] if state is None else [state]
+        for encoder, view in zip(self.encoders, views, strict=True):
+            parts.append(encoder(view.flatten(0, 1)).reshape(view.shape[0], -1))
+        parts += [] if self.task is None else [self.task(task)]
+        features: Tensor = self.trunk(torch.cat(parts, -1))
         return features
+
+    def load_pretrained(self) -> None:
+        """Give each encoder that has a `load_pretrained` its first weights."""
+        for encoder in self.encoders:
+            if callable(load := getattr(encoder, "load_pretrained", None)):
+                load()
+
+    def _make_head(
+        self, head: Callable[..., Head], features: int, transformer: Sequence[int] | None
+    ) -> Head:
+        shape = (features, self.layout.horizon, sum(self.layout.transformed.values()))
+        kind = getattr(head, "func", head)  # of a partial
+        takes_tokens = isinstance(kind, type) and issubclass(kind, TokenHead)
+        if self.tokenizer is None or transformer is None:
+            return RegressionHead(*shape) if takes_tokens else head(*shape)
+        if not takes_tokens and kind is not RegressionHead:
+            raise InputError("transformer is the size of head=tokens. Leave it null for this head.")
+        return (head if takes_tokens else TokenHead)(features, self.tokenizer, *transformer)
+
+
+def _output_size(encoder: nn.Module, layout: Layout) -> int:
+    frames = torch.zeros((2, *reversed(layout.resolution), 3), dtype=torch.uint8)
+    with torch.no_grad():
+        shape = tuple(encoder.eval()(frames).shape)
+    if len(shape) != 2 or shape[0] != len(frames):
+        raise InputError(f"An encoder must map {tuple(frames.shape)} to (2, F), but gave {shape}.")
+    return int(shape[1])

@@ -3,64 +3,43 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor
 
-from fastwam.data.chunks import action_chunks
 from fastwam.data.episodes import Arrays, Episode
-from fastwam.data.normalizer import LinearNormalizer
+from fastwam.data.frame_cache import with_scaled_frames
+from fastwam.data.normalizer import CLAMP, LinearNormalizer
 from fastwam.data.stats import Stats
-from fastwam.data.transforms import Transform, build_transforms
-from fastwam.envs.rendering import resize
-from fastwam.errors import InputError
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What a policy takes and gives. All of it is plain JSON.
-
-    Attributes:
-        state: The size of each state key, in order.
-        state_dims: How many of those values, from the first, the network sees.
-        cameras: The keys of the frames that it sees, resized to `image_size` square.
-        action: The size of each action key, in the robot's units.
-        transformed: The same after `transforms`.
-        mode: The normalizer's, or None for no normalisation.
-        cover_actions: Whether the normalizer is widened so that it clamps no action.
-    """
-
-    state: dict[str, int]
-    state_dims: int
-    cameras: list[str]
-    image_size: int
-    action: dict[str, int]
-    transformed: dict[str, int]
-    horizon: int
-    transforms: list[dict[str, Any]]
-    mode: str | None
-    exception_mode: dict[str, dict[str, str]]
-    min_std: float
-    stepwise: bool
-    cover_actions: bool = False
-
-    def inputs(self) -> dict[str, spaces.Space[Any]]:
-        """Return the space of each state key and of each camera."""
-        frame = spaces.Box(0, 255, (self.image_size, self.image_size, 3), np.uint8)
-        vectors = {key: spaces.Box(-np.inf, np.inf, (size,)) for key, size in self.state.items()}
-        return {**vectors, **dict.fromkeys(self.cameras, frame)}
+from fastwam.data.steps import Steps
+from fastwam.data.tasks import task_indices
+from fastwam.data.transforms import Transform, apply_transforms, build_transforms
+from fastwam.policies.layout import Layout
 
 
 @dataclass(frozen=True)
 class Samples:
-    """N moments: state (N, S), frames (N, cameras, size, size, 3), and chunks (N, H, D)."""
+    """N moments, as the network takes them.
+
+    Attributes:
+        state: (N, S).
+        frames: (N, cameras * history, height, width, 3), camera by camera.
+        chunks: (N, H, D).
+        tasks: (N,) indices, if the policy has tasks.
+    """
 
     state: Tensor
     frames: Tensor
     chunks: Tensor
+    tasks: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.chunks)
+
+    def __getitem__(self, rows: np.ndarray) -> "Samples":
+        tasks = None if self.tasks is None else self.tasks[rows]
+        return Samples(self.state[rows], self.frames[rows], self.chunks[rows], tasks)
 
 
 class Codec:
@@ -89,36 +68,44 @@ class Codec:
         return build_transforms(self.layout.transforms)
 
     def samples(self, episodes: Sequence[Episode]) -> Samples:
-        """Return every step of `episodes`."""
-        columns = zip(*map(self._episode_samples, episodes), strict=True)
-        return Samples(*map(torch.cat, columns))
+        """Return every step of `episodes`, in memory."""
+        every = LazySamples(self, episodes)
+        return every[np.arange(len(every))]
+
+    def seen(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        """Return what the network sees of each raw state: (..., `layout.seen_dims`)."""
+        layout = self.layout
+        parts = {key: inputs[key] for key in layout.state}
+        values = self._normalize("state", parts)[..., : layout.state_dims]
+        if not layout.angles:
+            return values
+        others = [index for index in range(layout.state_dims) if index not in layout.angles]
+        angles = torch.cat(list(parts.values()), -1)[..., layout.angles]
+        return torch.cat([values[..., others], angles.sin(), angles.cos()], -1)
 
     def state(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        """Return the network's (B, S) state from the raw keys."""
-        parts = {key: inputs[key] for key in self.layout.state}
-        return self._normalize("state", parts)[:, : self.layout.state_dims]
+        """Return the network's (B, S) state from the raw keys, (B, history, D) or (B, D).
 
-    def denormalize(self, chunks: Tensor) -> Tensor:
-        """Return the network's actions in the units that the transforms gave them."""
+        Earlier states differ little from the newest, so it gets those differences, enlarged.
+        """
+        seen = self.seen(inputs)
+        if self.layout.history == 1:
+            return seen.flatten(1)
+        changes = (seen[:, -1:] - seen[:, :-1]) * seen.new_tensor(self.layout.change_gains or 1)
+        return torch.cat([seen[:, -1], changes.clamp(-CLAMP, CLAMP).flatten(1)], -1)
+
+    def normalize(self, chunks: Arrays, state: Arrays) -> Tensor:
+        """Return the network's (B, H, D) targets for raw chunks that begin in `state`."""
+        moved = _tensors(apply_transforms(self.transforms, chunks, state))
+        return self._normalize("action", {key: moved[key] for key in self.layout.transformed})
+
+    def denormalize(self, chunks: Tensor) -> dict[str, Tensor]:
+        """Return the network's actions by key, in the units that the transforms gave them."""
         sizes = self.layout.transformed
         parts = dict(zip(sizes, chunks.split(list(sizes.values()), -1), strict=True))
         if self._normalizers:
             parts = self._normalizers["action"].backward({"action": parts})["action"]
-        return torch.cat(list(parts.values()), -1)
-
-    def _episode_samples(self, episode: Episode) -> tuple[Tensor, Tensor, Tensor]:
-        layout, size = self.layout, self.layout.image_size
-        state = (
-            self.state(_tensors(episode.state)) if layout.state else torch.zeros(episode.length, 0)
-        )
-        frames = np.zeros((episode.length, len(layout.cameras), size, size, 3), np.uint8)
-        for index, camera in enumerate(layout.cameras):
-            if camera not in episode.frames:
-                raise InputError(f"The policy needs frames from {camera}, and got none.")
-            frames[:, index] = resize_frames(episode.frames[camera], size)
-        chunks = _tensors(action_chunks(episode, layout.horizon, self.transforms))
-        actions = self._normalize("action", {key: chunks[key] for key in layout.transformed})
-        return state, torch.from_numpy(frames), actions
+        return parts
 
     def _normalize(self, side: str, parts: dict[str, Tensor]) -> Tensor:
         if self._normalizers:
@@ -126,8 +113,33 @@ class Codec:
         return torch.cat(list(parts.values()), -1)
 
 
-def resize_frames(frames: np.ndarray, size: int) -> np.ndarray:
-    return np.stack([resize(frame, (size, size)) for frame in frames])
+class LazySamples:
+    """Every step of some episodes. It makes the `Samples` of a batch when that is drawn."""
+
+    def __init__(self, codec: Codec, episodes: Sequence[Episode]) -> None:
+        self._codec, layout = codec, codec.layout
+        self.steps = Steps(with_scaled_frames(episodes, layout.cameras, layout.resolution))
+        self._tasks = task_indices(episodes, layout.tasks) if layout.tasks else None
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, rows: np.ndarray) -> Samples:
+        layout = self._codec.layout
+        observed = self.steps.observations(rows, layout.history, layout.cameras)
+        vectors = _tensors({key: observed[key] for key in layout.state})
+        views = [torch.from_numpy(observed[key]) for key in layout.cameras]
+        no_frames = torch.zeros((len(rows), 0, *reversed(layout.resolution), 3), dtype=torch.uint8)
+        return Samples(
+            self._codec.state(vectors) if vectors else torch.zeros(len(rows), 0),
+            torch.cat(views, 1) if views else no_frames,
+            self.chunks(rows),
+            None if self._tasks is None else torch.tensor(self._tasks[self.steps.owners(rows)]),
+        )
+
+    def chunks(self, rows: np.ndarray) -> Tensor:
+        state = {key: x[rows] for key, x in self.steps.state.items()}
+        return self._codec.normalize(self.steps.chunks(rows, self._codec.layout.horizon), state)
 
 
 def _tensors(arrays: Arrays) -> dict[str, Tensor]:

@@ -1,5 +1,7 @@
 """A trained policy, from raw observations to actions in the robot's units."""
 
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -7,10 +9,13 @@ import torch
 from gymnasium import spaces
 
 from fastwam.data.episodes import Arrays
-from fastwam.errors import InputError
+from fastwam.data.footage import resize_frames
+from fastwam.data.tasks import find_task
+from fastwam.errors import InputError, suggest
 from fastwam.policies.actors import Actor, StepActor
-from fastwam.policies.codec import resize_frames
-from fastwam.policies.spec import Spec
+from fastwam.policies.spec import TASK_INDEX, Spec
+from fastwam.policies.stepping import take_step
+from fastwam.policies.watch import Watch
 
 
 class Predictor(Protocol):
@@ -25,6 +30,7 @@ class Predictor(Protocol):
     ) -> tuple[np.ndarray, Any]: ...
 
 
+@dataclass(eq=False, repr=False)
 class Policy:
     """Maps observations to chunks of actions, and keeps no state. RL's chunks have one action.
 
@@ -32,19 +38,58 @@ class Policy:
     array with them side by side.
 
     Attributes:
-        observation_space: Of the env that it was trained on, wrappers included.
-        action_space: Likewise.
+        watch: Counts the actions that are clipped.
+        task: The index of the task that it has been told.
+        delay: Makes `predict` act as if each answer took so many steps.
     """
 
-    def __init__(self, spec: Spec, actor: Actor) -> None:
-        self.spec, self.actor = spec, actor
-        self.observation_space, self.action_space = spec.observation_space, spec.action_space
+    spec: Spec
+    actor: Actor
+    watch: Watch
+    task: int | None = None
+    delay: int = 0
+
+    @classmethod
+    def of(cls, spec: Spec, actor: Actor, quiet: bool = True) -> "Policy":
+        return cls(spec, actor, Watch(spec, quiet))
+
+    @property
+    def observation_space(self) -> spaces.Space[Any]:
+        """That of the env that it was trained on, wrappers included."""
+        return self.spec.observation_space
+
+    @property
+    def action_space(self) -> spaces.Space[Any]:
+        """Its bounds are the limits."""
+        return self.spec.action_space
+
+    @property
+    def is_recurrent(self) -> bool:
+        return isinstance(self.actor, StepActor) and self.actor.remembers
+
+    def for_task(self, name: str) -> "Policy":
+        """Return the policy for one of its tasks."""
+        if not self.spec.tasks:
+            raise InputError(f"This policy takes no task, so it cannot be told {name!r}.")
+        return replace(self, task=find_task(name, self.spec.tasks))
 
     def chunks(self, observation: Any, deterministic: bool = True) -> np.ndarray:
-        """Return whole chunks: (H, A) for one observation, or (B, H, A) for a batch."""
-        inputs, is_batch = self.spec.read(observation)
-        chunks = self._chunks(inputs, deterministic)
+        """Return whole chunks: (H, A) for one observation, or (B, H, A) for a batch.
+
+        If the policy has a history, each input has an axis for it, before its own.
+        """
+        inputs, is_batch = self.spec.read_history(observation)
+        chunks = self._chunks(self._scaled(inputs), deterministic)
         return chunks if is_batch else chunks[0]
+
+    def chunk(self, observation: Any, deterministic: bool = True) -> np.ndarray:
+        """The same for one observation, which refuses a batch before any work is done."""
+        inputs, _ = self.spec.read_history(observation)
+        if (count := len(next(iter(inputs.values())))) != 1:
+            wanted = f"The policy takes one observation, with a history of {self.spec.history}"
+            raise InputError(f"{wanted}, but the inputs have a further axis of {count}.")
+        chunk: np.ndarray = self._chunks(self._scaled(inputs), deterministic)[0]
+        return chunk
 
     def predict(
         self,
@@ -55,45 +100,37 @@ class Policy:
     ) -> tuple[np.ndarray, Any]:
         """Return `(action, state)` for one observation, or for a batch of them.
 
-        Pass `state` back in to go on with the same chunk.
+        Pass `state` back in. It holds the rest of the chunk, and the policy's history.
         """
-        inputs, is_batch = self.spec.read(observation)
+        spec = self.spec
+        inputs, is_batch = spec.read(observation)
+        inputs = self._scaled(inputs)
         if isinstance(self.actor, StepActor) and self.actor.remembers:
             actions, state = self.actor.recall(inputs, state, episode_start, deterministic)
-        elif self.spec.execute == 1:
+            actions = self.watch.limit(actions.reshape(len(actions), 1, -1))
+        elif spec.execute == spec.history == 1 and not self.delay and not spec.first_action:
             actions, state = self._chunks(inputs, deterministic)[:, 0], None
         else:
-            actions, state = self._next_in_chunk(inputs, state, episode_start, deterministic)
+            chunks = partial(self._chunks, deterministic=deterministic)
+            state = take_step(spec, inputs, state, episode_start, chunks, self.delay)
+            actions = state.previous.copy()
         actions = actions.reshape(len(actions), *self.action_space.shape or ())
         return actions if is_batch else actions.squeeze(0), state
 
-    def _next_in_chunk(
-        self, inputs: Arrays, state: Any, episode_start: np.ndarray | None, deterministic: bool
-    ) -> tuple[np.ndarray, Any]:
-        """`state` is each env's actions, (N, execute, A), and how many of them it has taken."""
-        count, execute = len(next(iter(inputs.values()))), self.spec.execute
-        if state is None:
-            size = spaces.flatdim(self.action_space)
-            state = np.zeros((count, execute, size), np.float32), np.full(count, execute)
-        pending, taken = state[0].copy(), state[1].copy()
-        if len(taken) != count:
-            raise InputError(
-                f"The state is for {len(taken)} envs, but the observation for {count}."
-            )
-        stale = (taken >= execute) | (episode_start is not None and np.asarray(episode_start, bool))
-        if stale.any():
-            chunks = self._chunks({key: x[stale] for key, x in inputs.items()}, deterministic)
-            pending[stale], taken[stale] = chunks[:, :execute], 0
-        return pending[np.arange(count), taken], (pending, taken + 1)
+    def _scaled(self, inputs: Arrays) -> Arrays:
+        for key in self.spec.cameras:
+            height, width, _ = self.spec.inputs[key].shape or ()
+            inputs[key] = resize_frames(inputs[key], (width, height))
+        return inputs
 
     def _chunks(self, inputs: Arrays, deterministic: bool) -> np.ndarray:
-        for key in self.spec.cameras:
-            inputs[key] = resize_frames(inputs[key], (self.spec.inputs[key].shape or ())[0])
+        if self.spec.tasks:
+            if self.task is None:
+                raise InputError(f"This policy needs a task. {suggest('', self.spec.tasks)}")
+            count = len(next(iter(inputs.values())))
+            inputs = {**inputs, TASK_INDEX: np.full(count, self.task)}
+        self.watch.look_at(inputs)
         tensors = {key: torch.from_numpy(x).to(self.actor.device) for key, x in inputs.items()}
         with torch.inference_mode():
-            chunks = self.actor.untransform(
-                self.actor(tensors, deterministic).cpu().numpy(), inputs
-            )
-        if isinstance(space := self.action_space, spaces.Box):
-            chunks = np.minimum(np.maximum(chunks, space.low.ravel()), space.high.ravel())
-        return chunks
+            chunks = self.actor(tensors, deterministic).cpu().numpy()
+        return self.watch.limit(chunks)

@@ -1,11 +1,12 @@
 """What a checkpoint holds of a policy, and the way back from those files to one."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -14,6 +15,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import get_device
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from fastwam.data.episodes import Arrays
 from fastwam.data.stats import Stats
 from fastwam.data.stats_file import load_stats, stats_to_json
 from fastwam.envs.normalize import ObservationNormalizer
@@ -21,7 +23,9 @@ from fastwam.envs.spaces import SpacesOnlyEnv, describe, space_from_json, space_
 from fastwam.errors import InputError
 from fastwam.policies.actors import ChunkActor, StepActor
 from fastwam.policies.chunk_network import ChunkNetwork
-from fastwam.policies.codec import Codec, Layout
+from fastwam.policies.codec import Codec
+from fastwam.policies.layout import Layout
+from fastwam.policies.limits import Limits
 from fastwam.policies.pixel_sac import PixelSACPolicy
 from fastwam.policies.policy import Policy
 from fastwam.policies.sac import FastSACPolicy
@@ -51,7 +55,8 @@ def policy_files(policy: Policy, stats: Stats | None) -> dict[str, Any]:
         kind = next((name for name, ours in _OURS.items() if type(actor.network) is ours), "sb3")
         files["normalizer.json"] = actor.normalizer.to_json()
     arguments = {} if kind == "sb3" else actor.network.arguments
-    return {**files, "policy.json": {"kind": kind, "network": arguments, "execute": spec.execute}}
+    facts = {"execute": spec.execute, "rate": spec.rate, "has_own_limits": spec.has_own_limits}
+    return {**files, "policy.json": {"kind": kind, "network": arguments, **facts}}
 
 
 def stored_stats(checkpoint: Checkpoint) -> Stats | None:
@@ -65,7 +70,11 @@ def stored_tokenizer(checkpoint: Checkpoint) -> WaveletActionProcessor | None:
 
 
 def read_policy(
-    checkpoint: Checkpoint, device: str, trust: bool, search_path: Iterable[str] = ()
+    checkpoint: Checkpoint,
+    device: str,
+    trust: bool,
+    search_path: Iterable[str] = (),
+    limits: Limits | None = None,
 ) -> Policy:
     config = checkpoint.read("config.yaml")
     if not trust:
@@ -77,13 +86,17 @@ def read_policy(
         network = _network(checkpoint, described, config["algo"], env).to(get_device(device))
     network.load_state_dict(checkpoint.read("weights.pt"))
 
+    actor: ChunkActor | StepActor
     if described["kind"] == "chunks":
-        chunks = ChunkActor(network, Codec(network.layout, stored_stats(checkpoint)))
-        return Policy(
-            chunks.spec(env.observation_space, env.action_space, described["execute"]), chunks
-        )
-    steps = StepActor(network, ObservationNormalizer.from_json(checkpoint.read("normalizer.json")))
-    return Policy(steps.spec(env.observation_space), steps)
+        actor = ChunkActor(network, Codec(network.layout, stats := stored_stats(checkpoint)))
+        spec = actor.spec(env.observation_space, env.action_space, described["execute"])
+        spec = replace(spec, ranges=spec.ranges or _ranges(stats, network.layout))
+    else:
+        normalizer = ObservationNormalizer.from_json(checkpoint.read("normalizer.json"))
+        actor = StepActor(network, normalizer)
+        spec = actor.spec(env.observation_space)
+    facts = {key: described[key] for key in ("rate", "has_own_limits") if key in described}
+    return Policy.of((limits or Limits()).apply(replace(spec, **facts)), actor, quiet=False)
 
 
 def policy_name(algorithm: type[BaseAlgorithm], algo: Mapping[str, Any], env: Any) -> Any:
@@ -108,6 +121,23 @@ def idle_agent(algo: Mapping[str, Any], env: SpacesOnlyEnv) -> BaseAlgorithm:
     return agent
 
 
+def network_parts(algo: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what builds the head and the encoder that an imitation config names."""
+    parts = {}
+    for name in (name for name in ("head", "encoder") if algo.get(name) is not None):
+        if not isinstance(node := algo[name], dict) or "_target_" not in node:
+            raise InputError(f"algo.{name}={node} names no class. Did you mean {name}={node}?")
+        parts[name] = _build({**node, "_partial_": True})
+    return parts
+
+
+def _ranges(stats: Stats | None, layout: Layout) -> Arrays:
+    """Format 1 has the data's ranges only among its statistics."""
+    known = {key: (stats or {}).get("state", {}).get(key, {}) for key in layout.state}
+    ends = ("global_min", "global_max")
+    return {k: np.stack([x[end] for end in ends]) for k, x in known.items() if {*ends} <= {*x}}
+
+
 def _description(checkpoint: Checkpoint, algo: Mapping[str, Any]) -> dict[str, Any]:
     """Return policy.json. Format 1 has none, and says the same in its config."""
     if checkpoint.version > 1:
@@ -128,7 +158,8 @@ def _network(
         return idle_agent(algo, env).policy
     if described["kind"] == "chunks":
         layout = Layout(**checkpoint.read("layout.json"))
-        return ChunkNetwork(layout, tokenizer=stored_tokenizer(checkpoint), **described["network"])
+        tokenizer, parts = stored_tokenizer(checkpoint), network_parts(algo)
+        return ChunkNetwork(layout, tokenizer=tokenizer, **parts, **described["network"])
     channels_first: Any = BaseAlgorithm._wrap_env(DummyVecEnv([lambda: env]))
     sides = (channels_first.observation_space, channels_first.action_space)
     return _OURS[described["kind"]](

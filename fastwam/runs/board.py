@@ -10,17 +10,19 @@ from PIL import Image
 from stable_baselines3.common.logger import HParam, Logger, TensorBoardOutputFormat
 from tensorboard.compat.proto.summary_pb2 import Summary
 
+from fastwam.runs.trackers import Tracker
+
 _GIF_WIDTH = 240
 _GIF_MOST_FRAMES = 100
 _PLAIN = (bool, int, float, str)
 
 
 class Board(Logger):
-    """An SB3 logger that writes to TensorBoard alone."""
+    """An SB3 logger that writes to TensorBoard and to any tracker, but not to the console."""
 
-    def __init__(self, folder: Path) -> None:
-        self._output = TensorBoardOutputFormat(str(folder))
-        super().__init__(str(folder), [self._output])
+    def __init__(self, folder: Path, tracker: Tracker | None = None) -> None:
+        self._output, self._tracker = TensorBoardOutputFormat(str(folder)), tracker
+        super().__init__(str(folder), [self._output, *filter(None, [tracker])])
         self._output.writer.flush()  # so that the file's size always ends on a whole record
 
     def add_hyperparameters(self, settings: Mapping[str, Any], metrics: list[str]) -> None:
@@ -31,6 +33,8 @@ class Board(Logger):
 
     def add_video(self, tag: str, path: Path, step: int) -> None:
         """Log a video file as a small GIF. PyTorch's `add_video` would need moviepy."""
+        if self._tracker is not None:
+            self._tracker.add_video(tag, path, step)
         count, seconds = imageio_ffmpeg.count_frames_and_secs(str(path.absolute()))
         fps = min(count, _GIF_MOST_FRAMES) / max(seconds, 0.01)
         reader = imageio_ffmpeg.read_frames(str(path.absolute()), output_params=["-r", str(fps)])

@@ -10,6 +10,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, TextIO
 
+AT_ONCE = {"at_once": True}  # as a message's `extra`: it tells of a wait, so it is not held back
+
 
 class _Console:
     """Stands for stdout, and discards what is written once its pipe or its terminal has gone."""
@@ -38,6 +40,10 @@ class _ConsoleHandler(logging.Handler):
         print(warning + record.getMessage(), file=sys.stdout, flush=True)
 
 
+def _is_urgent(record: logging.LogRecord) -> bool:
+    return hasattr(record, "at_once")
+
+
 class RunLog:
     """Collects fastwam's messages for the length of a `with` block.
 
@@ -48,14 +54,17 @@ class RunLog:
     def __init__(self) -> None:
         self._logger = logging.getLogger("fastwam")
         self._held = MemoryHandler(capacity=sys.maxsize, flushLevel=sys.maxsize)
-        self._handlers: list[logging.Handler] = [self._held]
+        self._early = _ConsoleHandler(logging.INFO)
+        self._early.addFilter(_is_urgent)
+        self._handlers: list[logging.Handler] = [self._held, self._early]
 
     def __enter__(self) -> "RunLog":
         self._before = (self._logger.level, self._logger.propagate)
         self._stdout, sys.stdout = sys.stdout, sys.stdout and _Console(sys.stdout)
         self._logger.setLevel(logging.DEBUG)
         self._logger.propagate = False
-        self._logger.addHandler(self._held)
+        for handler in self._handlers:
+            self._logger.addHandler(handler)
         return self
 
     def open(self, path: Path, header: str) -> None:
@@ -64,13 +73,14 @@ class RunLog:
         file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         console = _ConsoleHandler(logging.INFO)
         console.addFilter(lambda record: record.levelno < logging.ERROR)  # the CLI prints errors
-        self._logger.removeHandler(self._held)
+        for handler in self._handlers:
+            self._logger.removeHandler(handler)
         for handler in (file, console):
             self._logger.addHandler(handler)
             self._handlers.append(handler)
         self._logger.info("%s", header)
         for record in self._held.buffer:
-            self._logger.handle(record)
+            (file if _is_urgent(record) else self._logger).handle(record)
 
     def __exit__(
         self,

@@ -10,6 +10,8 @@ from types import TracebackType
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from fastwam.runs.log import AT_ONCE
+
 log = logging.getLogger(__name__)
 
 _SECONDS_PER_REDRAW = 0.25
@@ -19,8 +21,10 @@ _SECONDS_PER_LINE = 15.0
 class ProgressDisplay:
     """Shows steps, speed, time left and the latest score, for the length of a `with` block."""
 
-    def __init__(self, total: int, start: int, score: Callable[[], str], plain: bool) -> None:
-        self._total, self._start, self._score = total, start, score
+    def __init__(
+        self, total: int, start: int, score: Callable[[], str], plain: bool, unit: str = "steps"
+    ) -> None:
+        self._total, self._start, self._score, self._unit = total, start, score, unit
         self._bar: Progress | None = None
         if sys.stdout and sys.stdout.isatty() and not plain:
             self._bar = Progress(
@@ -45,9 +49,10 @@ class ProgressDisplay:
         self._shown = now
         speed = max(step - self._start, 1) / (now - self._began)
         left = timedelta(seconds=round(max(self._total - step, 0) / speed))
-        text = f"{step:,}/{self._total:,}  {speed:.0f} steps/s  {left} left  {self._score()}"
+        rate = f"{speed:.0f} {self._unit}/s"
+        text = f"{step:,}/{self._total:,}  {rate}  {left} left  {self._score()}"
         if self._bar is None:
-            log.info("%s", text.rstrip())
+            log.info("%s", text.rstrip(), extra=AT_ONCE)
         else:
             self._bar.update(self._task, completed=step, description=text, refresh=True)
 

@@ -20,6 +20,7 @@ from fastwam.data.readers import read_episodes
 from fastwam.data.readers.selection import Selection
 from fastwam.data.stats import Stats, compute_stats, content_digest
 from fastwam.data.stats_file import load_stats
+from fastwam.data.tasks import of_tasks
 from fastwam.data.transforms import Transform, build_transforms
 from fastwam.errors import InputError, suggest
 
@@ -32,14 +33,14 @@ class DataDigest:
     """The part that keeps a run from resuming on other data.
 
     Args:
-        frames: Those that the run looks at.
+        more: What else the run takes from the data, such as its frames' digests.
     """
 
     def __init__(
         self,
         settings: DataSettings,
         episodes: Sequence[Episode] | None,
-        frames: Iterable[np.ndarray] = (),
+        more: Iterable[bytes] = (),
     ) -> None:
         self._path, self._episodes, digest = settings.path, episodes, hashlib.sha256()
         for episode in episodes or ():
@@ -47,8 +48,7 @@ class DataDigest:
             digest.update(repr((episode.sizes, episode.length, episode.terminated)).encode())
             for rows in (*(x for side in sides for x in side.values()), episode.reward):
                 digest.update(b"" if rows is None else rows.tobytes())
-        for pixels in frames:
-            digest.update(np.ascontiguousarray(pixels).data)
+        digest.update(b"".join(more))
         self._digest = digest.hexdigest()
 
     def state_dict(self) -> dict[str, str]:
@@ -96,6 +96,8 @@ def load_data(settings: DataSettings, with_validation: bool = False) -> Demonstr
     ]
     chosen = [[_with_keys(episode, settings) for episode in each] for each in sets]
     episodes = list(Demonstrations([episode for each in chosen for episode in each]))
+    if settings.task_names:
+        episodes = of_tasks(episodes, settings.task_names)
     compare_sets(chosen, may_refuse=settings.version > 1)
     if settings.previous_action:
         episodes = [episode.with_previous_action() for episode in episodes]
@@ -195,7 +197,8 @@ def select_rows(arrays: Arrays, index: slice | np.ndarray) -> Arrays:
 def _part(episode: Episode, steps: slice) -> Episode:
     frames = {key: lambda key=key: episode.frames[key][steps] for key in episode.frames}
     action, state = (select_rows(side, steps) for side in (episode.action, episode.state))
-    return Episode(action, state, LazyFrames(frames), source=episode.source, about=episode.about)
+    cut = replace(episode, reward=None, final_state=None)
+    return replace(cut, action=action, state=state, frames=LazyFrames(frames))
 
 
 def _with_keys(episode: Episode, settings: DataSettings) -> Episode:

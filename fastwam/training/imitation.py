@@ -1,85 +1,146 @@
 """Builds a run that learns from demonstrations alone."""
 
 import logging
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
+from gymnasium import spaces
 
 from fastwam.agents.adapter import Sb3Agent
 from fastwam.config.nodes import build
-from fastwam.data.normalizer import CLAMP
+from fastwam.config.settings import TrainSettings
+from fastwam.data.chunks import pool
+from fastwam.data.episodes import Demonstrations, Episode
+from fastwam.data.frame_cache import frames_digest, with_scaled_frames
 from fastwam.errors import InputError
 from fastwam.evaluation.evaluator import Evaluator
 from fastwam.evaluation.held_out import HeldOut
 from fastwam.imitation.trainer import BehaviourCloning
-from fastwam.policies.codec import Codec
-from fastwam.policies.stored import stored_stats, stored_tokenizer
+from fastwam.policies.codec import Codec, LazySamples
+from fastwam.policies.layout import Layout
+from fastwam.policies.limits import range_with_margin
+from fastwam.policies.policy import Policy
+from fastwam.policies.stored import network_parts, stored_stats, stored_tokenizer
 from fastwam.runs.seeds import Stream, derive_seed
+from fastwam.tokenizer import WaveletActionProcessor
 from fastwam.training.agents import check_numbers
 from fastwam.training.data import DataDigest, split_episodes
-from fastwam.training.layout import LAYOUT_KEYS, data_spaces, imitation_stats, make_layout
+from fastwam.training.layout import (
+    LAYOUT_KEYS,
+    fitted_codec,
+    imitation_stats,
+    make_layout,
+    observed_space,
+)
 from fastwam.training.matching import matched_data
 from fastwam.training.parts import Parts, Setup, Stateful
 from fastwam.training.tokenizer import make_tokenizer
 
 log = logging.getLogger(__name__)
 
+_TOKENIZER_VALUES = 10_000_000  # the most that it is fitted to, from evenly spaced chunks
+
 
 def build_imitation(setup: Setup) -> Parts:
-    settings, episodes, last = setup.settings, setup.demonstrations, setup.last
+    settings, episodes, last = setup.settings, _demonstrations(setup), setup.last
+    layout = make_layout(settings, episodes)
+
+    evaluator: Evaluator | HeldOut
+    sides: tuple[Any, Any]
+    if setup.recipe is None:
+        # Frames are cached for whole episodes, before any is split.
+        fitting, held = split_episodes(_with_frames(episodes, layout))
+        evaluator = HeldOut(held, layout)
+        sides = observed_space(layout), _limits_of(fitting, settings.limits.margin)
+    else:
+        env = setup.cleanup.enter_context(closing(setup.recipe.evaluation_env()))
+        episodes = matched_data(episodes, settings.data, setup.recipe, env, layout.cameras)
+        evaluator, sides = setup.evaluator(env), (env.observation_space, env.action_space)
+        fitting, held = _with_frames(episodes, layout), []
+        if settings.data.previous_action:
+            fitting, layout = _with_first_action(fitting, layout)
+
+    stats = stored_stats(last) if last else imitation_stats(settings, layout, fitting)
+    codec = fitted_codec(layout, stats, fitting)
+    samples = LazySamples(codec, fitting)
+    tokenizer = stored_tokenizer(last) if last else _new_tokenizer(settings, samples)
+    model = _make_model(setup, codec, sides, tokenizer)
+    model.set_samples(samples)
+    log.info("Fitting %d of %d episodes.", len(fitting), len(episodes))
+
+    policy = _acting(model, setup, episodes[0].about.fps)
+    agent = _Imitator(model)
+    frames = [frames_digest(e, key) for e in (*fitting, *held) for key in layout.cameras]
+    tasks = [str(episode.task).encode() for episode in episodes if layout.tasks]
+    stateful: dict[str, Stateful] = {
+        "data": DataDigest(settings.data, episodes, [*frames, *tasks]),
+        "agent": agent,
+        "schedules": setup.schedules,
+    }
+    return Parts(setup, agent, evaluator, lambda: policy, codec.stats, stateful)
+
+
+def _demonstrations(setup: Setup) -> Demonstrations:
+    settings = setup.settings
     if settings.reward_path:
         raise InputError("reward.path is set, but imitation takes no reward.")
-    if episodes is None:
+    if (episodes := setup.demonstrations) is None:
         raise InputError("data.path= is required for imitation.")
     if settings.noise["type"] != "none":
         raise InputError(f"noise={settings.noise['type']} is set, but imitation takes no noise.")
     check_numbers(settings.algo)
-    layout = make_layout(settings, episodes)
+    return episodes
 
-    evaluator: Evaluator | HeldOut
-    if setup.recipe is None:
-        fitting, held = split_episodes(episodes)
-        spaces, evaluator = data_spaces(layout), HeldOut(held)
-    else:
-        env = setup.cleanup.enter_context(closing(setup.recipe.evaluation_env()))
-        episodes = matched_data(episodes, settings.data, setup.recipe, env, layout.cameras)
-        fitting, held = list(episodes), []
-        spaces, evaluator = (env.observation_space, env.action_space), setup.evaluator(env)
 
-    codec = Codec(
-        layout, stored_stats(last) if last else imitation_stats(settings, layout, fitting)
-    )
-    samples = codec.samples(fitting)
-    clamped = np.flatnonzero((samples.chunks.abs() == CLAMP).any(0).any(0)).tolist()
-    if clamped and layout.mode is not None:
-        log.warning(
-            "The normalizer clamps some actions in dimensions %s, so the policy can never give "
-            "them. Exact statistics with normalizer.cover_actions=true avoid that.",
-            clamped,
-        )
-    tokenizer = stored_tokenizer(last) if last else None
-    if last is None and settings.algo["transformer"] is not None:
-        tokenizer = make_tokenizer(settings.tokenizer, samples.chunks.numpy())
+def _with_frames(episodes: Sequence[Episode], layout: Layout) -> list[Episode]:
+    return with_scaled_frames(episodes, layout.cameras, layout.resolution)
 
+
+def _limits_of(episodes: Sequence[Episode], margin: float | None) -> spaces.Box:
+    actions = np.hstack(list(pool([episode.action for episode in episodes]).values()))
+    if margin is None:
+        return spaces.Box(-np.inf, np.inf, actions.shape[1:])
+    return range_with_margin(actions, margin)
+
+
+def _with_first_action(episodes: list[Episode], layout: Layout) -> tuple[list[Episode], Layout]:
+    """An env gives no action before an episode's first, so their mean stands in for one."""
+    first = {key: np.mean([e.action[key][0] for e in episodes], axis=0) for key in layout.action}
+    listed = {key: values.tolist() for key, values in first.items()}
+    return [e.with_previous_action(first) for e in episodes], replace(layout, first_action=listed)
+
+
+def _new_tokenizer(settings: TrainSettings, samples: LazySamples) -> WaveletActionProcessor | None:
+    if settings.algo["transformer"] is None:
+        return None
+    most = _TOKENIZER_VALUES // torch.numel(samples.chunks(np.arange(1)))
+    return make_tokenizer(settings.tokenizer, samples.chunks(samples.steps.spaced(most)).numpy())
+
+
+def _make_model(
+    setup: Setup, codec: Codec, sides: tuple[Any, Any], tokenizer: WaveletActionProcessor | None
+) -> BehaviourCloning:
+    settings = setup.settings
     own = {key: value for key, value in settings.algo.items() if key not in LAYOUT_KEYS}
-    live: dict[str, Any] = {
-        "seed": derive_seed(settings.seed, Stream.AGENT),
-        **setup.schedules.live,
-    }
-    model = build("algo", own, codec, *spaces, tokenizer, device=settings.device, **live)
-    model.set_samples(samples)
-    log.info("Fitting %d of %d episodes.", len(fitting), len(episodes))
+    live = {**setup.schedules.live, **network_parts(settings.algo), "device": settings.device}
+    seed = derive_seed(settings.seed, Stream.AGENT)
+    model: BehaviourCloning = build("algo", own, codec, *sides, tokenizer, seed=seed, **live)
+    if setup.last is None:
+        model.load_pretrained()
+    return model
 
-    agent = _Imitator(model)
-    frames = [samples.frames.numpy(), *(e.frames[key] for e in held for key in layout.cameras)]
-    stateful: dict[str, Stateful] = {
-        "data": DataDigest(settings.data, episodes, frames),
-        "agent": agent,
-        "schedules": setup.schedules,
-    }
-    return Parts(setup, agent, evaluator, lambda: model.actor, codec.stats, stateful)
+
+def _acting(model: BehaviourCloning, setup: Setup, data_rate: float | None) -> Policy:
+    """Return the model's policy with the run's limits and rate, and told the env's task."""
+    spec = replace(
+        model.actor.spec, rate=setup.rate or data_rate, has_own_limits=setup.recipe is None
+    )
+    policy = Policy.of(setup.settings.limits.apply(spec), model.actor.actor)
+    return policy.for_task(setup.recipe.name) if spec.tasks and setup.recipe else policy
 
 
 class _Imitator(Sb3Agent):

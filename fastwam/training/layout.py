@@ -1,51 +1,53 @@
 """Decides what an imitation policy reads of its data, and through which statistics."""
 
 import logging
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces
 
 from fastwam.config.settings import TrainSettings
 from fastwam.data.chunks import action_chunks
 from fastwam.data.episodes import Episode
+from fastwam.data.normalizer import CLAMP
 from fastwam.data.stats import SIDES, Stats
-from fastwam.errors import InputError, require_count, suggest
-from fastwam.policies.codec import Layout
+from fastwam.data.tasks import distinct_tasks
+from fastwam.errors import InputError, require_count, require_number, suggest
+from fastwam.policies.codec import Codec
+from fastwam.policies.layout import Layout
 from fastwam.runs.files import read_json
-from fastwam.runs.machine import require_memory
 from fastwam.training.data import data_stats, make_transforms, read_stats
 
 log = logging.getLogger(__name__)
 
 LAYOUT_KEYS = ("frames", "image_size", "state_dims")
 _LEAST_IMAGE_SIZE = 24  # below this, the encoder's feature maps have no positions left
+_MOST_IMAGE_SIZE = 2048
+_USUAL_CHANGE = 1 / 3  # what a state value's change over one step is scaled to
+_MOST_GAIN = 30.0  # or a sensor's noise would be enlarged like motion
 
 
 def make_layout(settings: TrainSettings, episodes: Sequence[Episode]) -> Layout:
     algo, normalizer, first = settings.algo, settings.normalizer, episodes[0]
     sizes = first.sizes
-    available = sum(sizes["state"].values())
-    state_dims = available if algo["state_dims"] is None else algo["state_dims"]
-    require_count("algo.state_dims", state_dims, least=0)
-    require_count("algo.image_size", algo["image_size"], least=_LEAST_IMAGE_SIZE)
-    if state_dims > available:
-        raise InputError(f"algo.state_dims={state_dims}, but the data's state has {available}.")
     cameras = _cameras(algo["frames"], first)
-    if not state_dims and not cameras:
-        raise InputError("The policy would see nothing: there is no state, and algo.frames is off.")
+    state_dims = _state_dims(settings, sum(sizes["state"].values()), bool(cameras))
     for key in normalizer.exception_mode:
         if key not in (known := {*sizes["state"], *sizes["action"]}):
             raise InputError(f"normalizer.exception_mode has {key}. {suggest(key, known)}")
 
     chunks = action_chunks(first, 1, make_transforms(settings.data))
-    layout = Layout(
+    names = {key: x for key, x in first.about.names.items() if key in first.state | first.action}
+    return Layout(
         state=sizes["state"],
         state_dims=state_dims,
         cameras=cameras,
-        image_size=algo["image_size"],
+        image_size=_image_size(algo["image_size"]),
         action=sizes["action"],
         transformed={key: rows.shape[-1] for key, rows in chunks.items()},
         horizon=settings.data.horizon,
@@ -59,9 +61,28 @@ def make_layout(settings: TrainSettings, episodes: Sequence[Episode]) -> Layout:
         min_std=normalizer.min_std,
         stepwise=normalizer.stepwise,
         cover_actions=_covers_actions(settings),
+        history=settings.data.history,
+        angles=[i for i in _angles(settings.data.angles or (), episodes) if i < state_dims],
+        tasks=_tasks(settings.data.by_task, episodes),
+        names=names,
     )
-    _require_memory(layout, sum(episode.length for episode in episodes))
-    return layout
+
+
+def fitted_codec(layout: Layout, stats: Stats | None, episodes: Sequence[Episode]) -> Codec:
+    """Return the codec of `layout`, with what that takes from the episodes to fit."""
+    ranges = {
+        key: [end([end(e.state[key], 0) for e in episodes], 0).tolist() for end in (np.min, np.max)]
+        for key in layout.state
+    }
+    codec = Codec(replace(layout, ranges=ranges), stats)
+    if layout.history > 1 and layout.state:
+        states = ({key: torch.tensor(x) for key, x in e.state.items()} for e in episodes)
+        squares = sum(codec.seen(state).diff(dim=0).square().sum(0) for state in states)
+        usual = torch.as_tensor(squares / sum(episode.length for episode in episodes)).sqrt()
+        gains = (_USUAL_CHANGE / usual).clamp(max=_MOST_GAIN)
+        codec.layout = replace(codec.layout, change_gains=gains.tolist())
+    _warn_of_clamping(codec)
+    return codec
 
 
 def imitation_stats(
@@ -82,12 +103,11 @@ def imitation_stats(
     return data_stats(settings.data, episodes, normalizer.cache_dir, normalizer.strict_cache)
 
 
-def data_spaces(layout: Layout) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
-    """Return the spaces of a robot that is known only by its data."""
+def observed_space(layout: Layout) -> spaces.Space[Any]:
+    """Return the observations of a robot that is known only by its data."""
     parts = layout.inputs()
     is_flat = len(parts) == 1 and not layout.cameras
-    observations = next(iter(parts.values())) if is_flat else spaces.Dict(list(parts.items()))
-    return observations, spaces.Box(-np.inf, np.inf, (sum(layout.action.values()),))
+    return next(iter(parts.values())) if is_flat else spaces.Dict(list(parts.items()))
 
 
 def _cameras(frames: Any, episode: Episode) -> list[str]:
@@ -129,8 +149,60 @@ def _tokenizers_stats(folder: Path, layout: Layout) -> str | None:
     return str(folder / "stats.json")
 
 
-def _require_memory(layout: Layout, steps: int) -> None:
-    frames = len(layout.cameras) * 3 * layout.image_size**2
-    # Each array is held twice while the episodes' parts are joined.
-    needed = 2 * steps * (frames + 4 * layout.horizon * sum(layout.transformed.values()))
-    require_memory("The data", needed, "Lower data.episodes, data.horizon or algo.image_size.")
+def _image_size(size: Any) -> Any:
+    if isinstance(size, list) and len(size) != 2:
+        raise InputError(f"algo.image_size must be one side or [width, height], not {size}.")
+    for side in size if isinstance(size, list) else [size]:
+        require_count("algo.image_size", side, least=_LEAST_IMAGE_SIZE)
+        require_number("algo.image_size", side, _LEAST_IMAGE_SIZE, _MOST_IMAGE_SIZE)
+    return size
+
+
+def _state_dims(settings: TrainSettings, available: int, has_frames: bool) -> int:
+    key, dims = "algo.state_dims", settings.algo["state_dims"]
+    if dims is None and has_frames:
+        key, dims = "data.proprioception", settings.data.proprioception
+    dims = available if dims is None else dims
+    require_count(key, dims, least=0)
+    if dims > available:
+        raise InputError(f"{key}={dims}, but the data's state has {available}.")
+    if not dims and not has_frames:
+        raise InputError("The policy would see nothing: there is no state, and algo.frames is off.")
+    return int(dims)
+
+
+def _angles(listed: Sequence[Any], episodes: Sequence[Episode]) -> list[int]:
+    available = sum(episodes[0].sizes["state"].values())
+    for index in listed:
+        require_count("A number in data.angles", index, least=0)
+        if index >= available:
+            raise InputError(f"data.angles lists {index}, but the state has {available} values.")
+    return sorted(set(listed))
+
+
+def _tasks(by_task: bool, episodes: Sequence[Episode]) -> list[str]:
+    tasks = distinct_tasks(episode.task for episode in episodes)
+    if by_task and (unnamed := [episode for episode in episodes if not episode.task]):
+        raise InputError(f"data.by_task is set, but {unnamed[0].source} names no task.")
+    if not by_task and tasks[1:]:
+        log.info("The data has %d tasks. data.by_task=true tells the policy which.", len(tasks))
+    return tasks if by_task else []
+
+
+def _warn_of_clamping(codec: Codec) -> None:
+    layout, stats = codec.layout, codec.stats
+    if layout.mode is None or stats is None:
+        return
+    limit = torch.full((layout.horizon, sum(layout.transformed.values())), CLAMP)
+    scope, clamped = "stepwise" if layout.stepwise else "global", []
+    lows, highs = codec.denormalize(-limit), codec.denormalize(limit)
+    for key in layout.transformed:
+        own = stats["action"].get(key, {})
+        least, most = own.get(f"{scope}_min", math.inf), own.get(f"{scope}_max", -math.inf)
+        clamped += ((lows[key] > least) | (highs[key] < most)).any(0).tolist()
+    if any(clamped):
+        log.warning(
+            "The normalizer clamps some actions in dimensions %s, so the policy can never give "
+            "them. Exact statistics with normalizer.cover_actions=true avoid that.",
+            np.flatnonzero(clamped).tolist(),
+        )

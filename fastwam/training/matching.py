@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from fastwam.config.data import DataSettings
 from fastwam.data.chunks import pool
-from fastwam.data.episodes import Demonstrations
+from fastwam.data.episodes import PREVIOUS, Demonstrations
 from fastwam.envs.normalize import FLAT_KEY, float_fields
 from fastwam.envs.spaces import describe
 from fastwam.envs.types import Env
@@ -39,6 +39,9 @@ def matched_data(
         _compare_settings(where, recorded, recipe, bool(cameras))
 
     sizes = episodes[0].sizes
+    if settings.previous_action and not uses_rewards:  # the policy remembers that itself
+        for key in sizes["action"]:
+            del sizes["state"][PREVIOUS + key]
     fields = {k: math.prod(part.shape) for k, part in float_fields(env.observation_space).items()}
     # Several keys make one array only in an order that the user has given.
     joins = list(fields) == [FLAT_KEY] and (len(sizes["state"]) == 1 or settings.state_keys)
@@ -55,10 +58,13 @@ def matched_data(
     )
     if not (state_fits and has_cameras and action_fits):
         frames = f", frames {list(cameras)}" if cameras else ""
+        is_stacked = "frame_stack" in recipe.env["wrappers"]
         raise InputError(
             f"{where} has state {sizes['state']}{frames} and action {sizes['action']}, but "
             f"{recipe.name} has observations {describe(observed)} and actions {describe(actions)}. "
             "data.state_keys picks and orders keys, and env=none imitates without a simulator."
+            + " For imitation, data.history takes frame_stack's place."
+            * is_stacked
         )
     assert isinstance(actions, spaces.Box)
     _compare_bounds(where, episodes, actions, recipe.name)

@@ -13,6 +13,7 @@ from fastwam.config.nodes import Config, flatten
 from fastwam.config.settings import TrainSettings
 from fastwam.data.episodes import Demonstrations
 from fastwam.data.stats import Stats
+from fastwam.envs.rate import control_rate
 from fastwam.envs.rendering import open_camera
 from fastwam.envs.types import Env
 from fastwam.errors import InputError
@@ -45,6 +46,7 @@ class Setup:
 
     Attributes:
         changed: The keys that differ from those of `last`.
+        rate: The env's actions a second, once `evaluator` has seen one that says.
     """
 
     def __init__(
@@ -64,6 +66,7 @@ class Setup:
         self.recipe = None if env is None else EnvRecipe(env, settings.wrapper, folder.path)
         self.schedules = Schedules(config, self.changed)
         self.stop = StopRequest()
+        self.rate: float | None = None
         self.on_evaluation_step: Callable[[], None] = lambda: None
 
     @cached_property
@@ -73,7 +76,7 @@ class Setup:
         return without_validation(load_data(data)) if self.recipe else load_data(data, True)
 
     def evaluator(self, env: Env, may_stop: bool = True) -> Evaluator:
-        rules, video = self.settings.eval, self.settings.video
+        rules, video, self.rate = self.settings.eval, self.settings.video, control_rate(env)
         if (adaptive := self.schedules.adaptive) and not rules.every:
             raise InputError(f"{', '.join(adaptive)} follows evaluation, but eval.every=0.")
         if video.episodes:

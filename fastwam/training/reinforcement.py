@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -35,7 +35,11 @@ log = logging.getLogger(__name__)
 def build_reinforcement(setup: Setup) -> Parts:
     settings, recipe, episodes = setup.settings, setup.recipe, setup.demonstrations
     if recipe is None:
-        raise InputError("env=none is for algo=bc and bc_tokens. The others need a simulator.")
+        raise InputError("env=none is for imitation, such as algo=flow. RL needs a simulator.")
+    if settings.limits.are_set:
+        raise InputError("RL trains within the env's bounds. Set limits when you serve or export.")
+    if settings.data.history > 1 or settings.data.by_task:
+        raise InputError("data.history and data.by_task are for imitation. RL has frame_stack.")
     reward = VideoReward(setup, recipe) if settings.reward_path else None
 
     outer = None if reward is None else reward.wrapper
@@ -73,7 +77,7 @@ def build_reinforcement(setup: Setup) -> Parts:
 
     def policy() -> Policy:
         actor = StepActor(model.policy, ObservationNormalizer.of(model.get_vec_normalize_env()))
-        return Policy(actor.spec(space), actor)
+        return Policy.of(replace(actor.spec(space), rate=setup.rate), actor)
 
     return Parts(
         *(setup, agent, evaluator, policy, stats, stateful),

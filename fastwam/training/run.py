@@ -79,7 +79,7 @@ class Run:
 
             self._held = None
             if self.settings.eval.every and self.latest.get("step") != model.num_timesteps:
-                self._evaluate(only_if_solved=False)
+                self._evaluate(only_if_solved=False, is_last=True)
             logger.dump(model.num_timesteps)
             self._save_last(self._capture())
 
@@ -108,10 +108,10 @@ class Run:
             self._evaluate(only_if_solved=not scores)
         self._judged_steps = self.model.num_timesteps
 
-    def _evaluate(self, only_if_solved: bool) -> None:
+    def _evaluate(self, only_if_solved: bool, is_last: bool = False) -> None:
         check_weights(self.model)
         started, progress, policy = time.perf_counter(), self.progress(), self.parts.policy()
-        verdict = self.parts.evaluator.evaluate(policy, progress["step"], only_if_solved)
+        verdict = self.parts.evaluator.evaluate(policy, progress["step"], only_if_solved, is_last)
         if verdict is not None:
             scores = {**verdict.scores, "metrics": verdict.metrics}
             self.solved, self.latest = verdict.solved, progress | scores
@@ -157,6 +157,7 @@ class Run:
         state = {name: part.state_dict() for name, part in self.parts.stateful.items()}
         state["run"] = {
             "evaluation": self.latest,
+            "evaluator": self.parts.evaluator.state_dict(),
             "judged_steps": self._judged_steps,
             "solved": self.solved,
             "logs": self.folder.log_sizes(),
@@ -179,6 +180,8 @@ class Run:
             own["unlogged"],
         )
         self._judged_steps = own["judged_steps"]
+        if "evaluator" in own:  # format 1 has none
+            self.parts.evaluator.load_state_dict(own["evaluator"])
         self.solved = own["solved"] and not self.parts.setup.changed & {"steps", "eval.stop_at"}
         self.saved_steps, self._seconds_before = (
             last.manifest["step"],

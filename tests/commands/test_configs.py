@@ -18,6 +18,11 @@ COMPANY = {
     "env=metaworld_official": [],
     "env=none": ["algo=bc", "data.path=demos.hdf5"],
     "algo=bc": [*POINT, "data.path=demos.hdf5"],
+    **dict.fromkeys(
+        ["algo=flow", "head=flow", "head=regression", "head=tokens"],
+        (*POINT, "algo=flow", "data.path=demos.hdf5"),
+    ),
+    "encoder=keypoints": ["env=none", "algo=flow", "algo.frames=true", "data.path=frames.hdf5"],
     "algo=bc_tokens": [*POINT, "data.path=demos.hdf5"],
     "data=demonstrations": [*POINT, "data.path=demos.hdf5"],
     "tokenizer=alpert": [*POINT, "algo=bc_tokens", "data.path=demos.hdf5"],
@@ -29,9 +34,10 @@ COMPANY = {
     "wrapper=camera": [*POINT, "algo=ppo", "algo.n_steps=64"],
     "wrapper=render": [*POINT, "env.id=TwoKeys-v0", "wrapper.render.camera_key=view", "algo=ppo"],
 }
-# `fastwam reward` and robosuite have tests of their own.
+# These have tests of their own.
+APART = ("reward=", "env=robosuite", "encoder=resnet18")
 OPTIONS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.yaml"))]
-OPTIONS = [option for option in OPTIONS if not option.startswith(("reward=", "env=robosuite"))]
+OPTIONS = [option for option in OPTIONS if not option.startswith(APART)]
 
 
 @pytest.mark.parametrize("option", OPTIONS)

@@ -57,7 +57,7 @@ def test_eval_prints_intervals_lists_episodes_and_films(trained, opengl):
     overrides = ["episodes=3", "video.episodes=2", "video.resolution=[64,48]", "run_dir=ré 1"]
     done = trained.ok("eval", "checkpoint=plain", *overrides)
     result = trained.json("ré 1/result.json")
-    assert done.stdout.count("95% interval") == 3
+    assert done.stdout.count("95% interval") == 4
     assert result["return_mean"] == pytest.approx(
         np.mean([e["return"] for e in result["episodes"]])
     )

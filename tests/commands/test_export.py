@@ -1,3 +1,4 @@
+import json
 import pickle
 import zipfile
 
@@ -9,6 +10,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
 from fastwam import load_policy
+from tests.data.layouts import random_columns, write_robomimic
 from tests.test_stored_formats import FIXTURES
 from tests.toy import POINT, TINY_BC, TINY_PIXELS, TINY_SAC, TINY_STOCK, write_demonstrations
 
@@ -16,6 +18,10 @@ SHORT = [*POINT, "steps=64", "eval.every=0", "normalizer.probe_steps=40"]
 PPO = ["algo=ppo", *TINY_STOCK, "algo.n_steps=32"]
 CLASSIC = ["algo=sac_classic", *TINY_SAC]
 BC = ["algo=bc", *TINY_BC, "data.path=demos.hdf5", "steps=20"]
+POSES = (
+    "[{type:relative_pose,rotation:euler,state_rotation:axis_angle},"
+    "{type:rotation_format,source:euler,target:6d,start:3}]"
+)
 # Between them, these have every normalizer, and each kind of observation and of action.
 RUNS = {
     "sac": [*TINY_SAC, "env.id=Pendulum-v1", "normalizer=zscore"],
@@ -32,12 +38,16 @@ RUNS = {
     "dqn": ["algo=dqn", *TINY_STOCK, "+env.kwargs.discrete=true", "normalizer=minmax"],
     "bc": [*BC, "normalizer.stepwise=true", "data.transforms=[{type:relative_joints,dims:[0]}]"],
     "bc_frames": [*BC, "env=none", "algo.frames=true", "algo.image_size=24"],
+    "flow": [*BC, "algo=flow", "data.previous_action=true", "data.angles=[0]"],
+    "flow_pose": [*BC, "algo=flow", "env=none", "data.path=poses.hdf5", f"data.transforms={POSES}"],
 }
 
 
 @pytest.fixture(scope="module")
 def trained(module_cli):
     write_demonstrations(module_cli.cwd / "demos.hdf5", episodes=5, frames=True)
+    poses = random_columns(sizes={"action": 6, "observation.state": 6})
+    write_robomimic(module_cli.cwd / "poses.hdf5", poses)
 
     def train(name):
         if not (module_cli.cwd / name).exists():
@@ -54,7 +64,7 @@ def observations(policy, count):
     return space.sample()
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", [name for name in RUNS if not name.startswith("flow")])
 def test_onnx_gives_load_policys_actions_at_any_batch_size(module_cli, trained, name):
     policy = trained(name)
     module_cli.ok("export", f"checkpoint={name}", "format=onnx", f"out=mes modèles/{name}.onnx")
@@ -70,6 +80,21 @@ def test_onnx_gives_load_policys_actions_at_any_batch_size(module_cli, trained, 
         np.testing.assert_allclose(outputs[1][:, 1], policy.predict(obs, state)[0], atol=1e-5)
     if name != "dqn":
         assert np.ptp(expected) > 1e-4
+
+
+@pytest.mark.parametrize("name", ["flow", "flow_pose"])
+def test_onnx_takes_a_history_as_an_axis(module_cli, trained, name):
+    policy, rng = trained(name), np.random.default_rng(0)
+    module_cli.ok("export", f"checkpoint={name}", "execute=3", f"out={name}.onnx")
+    session = onnxruntime.InferenceSession(module_cli.cwd / f"{name}.onnx")
+    spec = json.loads(session.get_modelmeta().custom_metadata_map["fastwam_spec"])
+    for count in (1, 33):
+        shapes = {key: (count, *facts["shape"]) for key, facts in spec["inputs"].items()}
+        inputs = {key: rng.standard_normal(shape, np.float32) for key, shape in shapes.items()}
+        (chunks,) = session.run(["chunk"], inputs)
+        expected = policy.chunks({"state": inputs["observation"], **inputs})[:, :3]
+        np.testing.assert_allclose(chunks, expected, atol=1e-4)
+    assert shapes["observation"][1] == spec["history"] == 2
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def test_each_policy_learns_and_a_copy_repeats_its_score(cli, demos, algo, more)
     assert cli.json("out/result.json")["return_mean"] == result["return_mean"]
 
 
-@pytest.mark.parametrize("algo", ["bc", "bc_tokens"])
+@pytest.mark.parametrize("algo", ["bc", "bc_tokens", "flow"])
 def test_a_resumed_run_equals_the_unbroken_one_bit_for_bit(cli, demos, algo):
     overrides = [*POINT, f"algo={algo}", *TINY_BC, demos, "steps=200", "eval.every=50"]
     overrides += ["checkpoint.every=30", "eval.episodes=1"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from fastwam.policies.chunk_heads import TokenHead
+from fastwam.policies.token_head import TokenHead
 from fastwam.tokenizer import WaveletActionProcessor
 
 RAMP = np.linspace(0, 0.8, 8, dtype=np.float32)[:, None] * np.array([1, -1], np.float32)
@@ -26,11 +26,11 @@ def test_every_sample_of_an_untrained_head_decodes(tokenizer):
 def test_where_demonstrations_go_two_ways_samples_take_either_and_not_the_middle(tokenizer):
     torch.manual_seed(0)
     head = TokenHead(1, tokenizer, 1, 32)
-    targets = head.targets(torch.tensor(np.stack([RAMP, -RAMP])))
+    targets = torch.tensor(np.stack([RAMP, -RAMP]))
     optimizer = torch.optim.Adam(head.parameters(), 1e-2)
     for _ in range(300):
         optimizer.zero_grad()
-        head.loss(torch.zeros(2, 1), *targets).backward()
+        head.loss(torch.zeros(2, 1), targets).backward()
         optimizer.step()
 
     with torch.no_grad():

@@ -5,33 +5,40 @@ from collections.abc import Collection
 from pathlib import Path
 
 from fastwam.data.episodes import Demonstrations
+from fastwam.data.readers.hub import fetch, is_on_hub
 from fastwam.data.readers.selection import Selection
 from fastwam.errors import InputError
 
 _LEROBOT_FILE = "meta/info.json"
 _MINARI_FILES = ("data/main_data.hdf5", "main_data.hdf5")
+_ZARR_FILES = (".zgroup", "zarr.json")
 _ALOHA_FILES = ("episode_*.hdf5", "episode_*.h5")
 
 
 def load_episodes(path: str | os.PathLike[str], *, exclude: Collection[int] = ()) -> Demonstrations:
-    """Read a LeRobot, Minari or ALOHA folder, or an HDF5 file in robomimic's or their layouts.
+    """Read a data set in the layout of LeRobot, robomimic, Minari, ALOHA or Diffusion Policy.
 
     Actions, states and rewards are read and checked now. Frames are decoded on access.
 
     Args:
-        path: The folder or the file.
+        path: The folder or the file, or `hf://datasets/OWNER/NAME`.
         exclude: The numbers of episodes to leave unread.
     """
     return read_episodes(Path(path), Selection(exclude=exclude))
 
 
 def read_episodes(path: Path, selection: Selection) -> Demonstrations:
+    path = fetch(path) if is_on_hub(path) else path
     path = path.expanduser().absolute()  # frames may be read from another working folder
-    # The readers are imported here to keep h5py and pyarrow out of training's start-up.
+    # The readers are imported here to keep h5py, pyarrow and zarr out of training's start-up.
     if (path / _LEROBOT_FILE).exists():
         from fastwam.data.readers.lerobot import read_lerobot
 
         episodes = read_lerobot(path, selection)
+    elif _find(path, _ZARR_FILES) or (path.is_file() and path.name.endswith(".zarr.zip")):
+        from fastwam.data.readers.zarr import read_zarr
+
+        episodes = read_zarr(path, selection)
     else:
         from fastwam.data.readers.hdf5 import read_aloha, read_hdf5, unsupported
 
@@ -50,7 +57,8 @@ def read_episodes(path: Path, selection: Selection) -> Demonstrations:
 
 def is_data_set(path: Path) -> bool:
     """Say whether `path` is anything but a folder in no layout of `load_episodes`."""
-    return not path.is_dir() or bool(_find(path, (_LEROBOT_FILE, *_MINARI_FILES, *_ALOHA_FILES)))
+    marks = (_LEROBOT_FILE, *_MINARI_FILES, *_ZARR_FILES, *_ALOHA_FILES)
+    return not path.is_dir() or bool(_find(path, marks))
 
 
 def _find(folder: Path, patterns: Collection[str]) -> list[Path]:

@@ -28,11 +28,18 @@ def reading(path: Path, episode: object = None) -> Iterator[str]:
     where = locate(path, episode)
     if not path.exists():
         raise InputError(f"{where} is missing.")
-    try:
+    with parsing(where):
         with path.open("rb") as file:
             if file.read(len(_LFS_HEADER)) == _LFS_HEADER:
                 raise InputError(f"{where} is a Git LFS pointer. Fetch it with `git lfs pull`.")
         yield where
+
+
+@contextmanager
+def parsing(where: str) -> Iterator[None]:
+    """Turn the failures of a block's libraries into a message that names the place."""
+    try:
+        yield
     except InputError:
         raise
     except KeyError as error:

@@ -34,7 +34,8 @@ def unsupported(path: Path) -> InputError:
     return InputError(
         f"{path} is not a data set in a supported format. fastwam reads LeRobot (a folder with "
         "meta/info.json), robomimic and LIBERO (an HDF5 file with data/demo_N), Minari (a folder "
-        "with data/main_data.hdf5) and ALOHA (a folder of episode_N.hdf5)."
+        "with data/main_data.hdf5), ALOHA (a folder of episode_N.hdf5) and Diffusion Policy (a "
+        "zarr with meta/episode_ends)."
     )
 
 

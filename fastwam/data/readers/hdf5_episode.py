@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 
 from fastwam.data.episodes import Arrays, Description, Episode, LazyFrames
+from fastwam.data.footage import Footage, Resolution, Stream
 from fastwam.data.readers.checks import (
     checked_rows,
     is_encoded,
@@ -16,12 +17,13 @@ from fastwam.data.readers.checks import (
     reading,
     require_length,
 )
-from fastwam.data.readers.images import decode_images, is_deep
+from fastwam.data.readers.images import decode_image, is_deep
 from fastwam.data.readers.selection import Selection
 from fastwam.errors import InputError
 
 _ACTION_COPIES = ("action", "actions")  # as state, they would hand a policy its own target
 _BOOKKEEPING = ("rewards", "dones", "terminations", "truncations", "compress_len")
+_BLOCK_FRAMES = 32  # read at once, unless the file's own chunks are longer
 
 Datasets = dict[str, h5py.Dataset]
 
@@ -143,13 +145,14 @@ class Group:
         return "depth" if "depth" in key.lower() else "unread"
 
     def _frames(self, cameras: Datasets, stored: int, length: int) -> LazyFrames:
-        decoders = {}
+        footage, blame = {}, partial(self.selection.blaming, self.number)
         for key, data in cameras.items():
             require_length(self.where, data.name, len(data), stored)
             name = self.node.name.rpartition("/")[2] or self.number
             decode = partial(_read_frames, self.path, name, data.name, length, self.layout)
-            decoders[key] = self.selection.later(self.number, decode)
-        return LazyFrames(decoders)
+            part = f"{data.name} {self.layout.upside_down} {self.layout.encodes_bgr}"
+            footage[key] = Footage(length, (self.path,), part, decode, blame)
+        return LazyFrames(footage)
 
 
 def _datasets(node: h5py.HLObject | None, name: str, prefix: str = "") -> Datasets:
@@ -162,13 +165,18 @@ def _datasets(node: h5py.HLObject | None, name: str, prefix: str = "") -> Datase
     return found
 
 
-def _read_frames(path: Path, name: object, dataset: str, length: int, layout: Layout) -> np.ndarray:
+def _read_frames(
+    path: Path, name: object, key: str, length: int, layout: Layout, resolution: Resolution | None
+) -> Stream:
     with reading(path, name), h5py.File(path, "r") as file:
-        frames: np.ndarray = file[dataset][:length]
-        if frames.ndim < 4:
-            frames = decode_images(map(_file, frames))[..., :: -1 if layout.encodes_bgr else 1]
-    frames = frames if frames.shape[3] == 3 else frames.transpose(0, 2, 3, 1)
-    return np.ascontiguousarray(frames[:, ::-1] if layout.upside_down else frames)
+        data = file[key]
+        step = max(_BLOCK_FRAMES, data.chunks[0] if data.chunks else 0)
+        for start in range(0, length, step):
+            for frame in data[start : min(start + step, length)]:
+                if data.ndim < 4:
+                    frame = decode_image(_file(frame))[..., :: -1 if layout.encodes_bgr else 1]
+                frame = frame if frame.shape[2] == 3 else frame.transpose(1, 2, 0)
+                yield frame[::-1] if layout.upside_down else frame
 
 
 def _file(encoded: bytes | np.ndarray) -> bytes:

@@ -1,6 +1,5 @@
 """LeRobot folders, whose rows are in Parquet files and whose frames are videos or stills."""
 
-from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,9 @@ import pyarrow.parquet as pq
 
 from fastwam.data.columns import side_of
 from fastwam.data.episodes import Arrays, Demonstrations, Description, Episode, LazyFrames
+from fastwam.data.footage import Footage, Resolution, Stream
 from fastwam.data.readers.checks import is_picture, is_vector, locate, reading
-from fastwam.data.readers.images import decode_images, decode_video, is_deep
+from fastwam.data.readers.images import decode_image, decode_video, is_deep
 from fastwam.data.readers.lerobot_meta import EPISODE, Entry, Meta
 from fastwam.data.readers.parquet import column_rows, first_value, is_numeric
 from fastwam.data.readers.selection import Selection
@@ -156,26 +156,31 @@ class _Reader:
         return Description(str(meta.root), meta.fps, names, cameras, others)
 
     def _frames(self, about: Description, entry: Entry, file: Path, length: int) -> LazyFrames:
-        decoders: dict[str, Callable[[], np.ndarray]] = {}
+        footage, blame = {}, partial(self._selection.blaming, entry.number)
         in_order = [*entry.videos, *self._meta.cameras("image")]
         for key in (key for key in in_order if about.cameras[key] == "colour"):
             if key in entry.videos:
                 video, clip = entry.videos[key]
                 warn = partial(self._meta.warn, "long video")
                 decode = partial(decode_video, video, entry.number, length, clip, warn)
+                footage[key] = Footage(length, (video,), str(clip), decode, blame)
             else:
                 decode = partial(self._read_stills, file, entry.number, key)
-            decoders[key] = self._selection.later(entry.number, decode)
-        return LazyFrames(decoders)
+                files = (file, self._meta.root / "images")
+                footage[key] = Footage(length, files, f"{entry.number} {key}", decode, blame)
+        return LazyFrames(footage)
 
-    def _read_stills(self, file: Path, number: int, key: str) -> np.ndarray:
+    def _read_stills(
+        self, file: Path, number: int, key: str, resolution: Resolution | None
+    ) -> Stream:
         """Decode a camera whose images lie in the table itself, or in files that it names."""
         with reading(file, number):
             columns = [name for name in pq.read_schema(file).names if name in (key, _FRAME)]
             only = [(EPISODE, "=", number)] if self._meta.is_packed else None
             table = pq.read_table(file, columns=columns, filters=only)
             table = table.sort_by(_FRAME) if _FRAME in columns else table
-            return decode_images(_still(self._meta.root, x) or b"" for x in table[key].to_pylist())
+            for cell in table[key]:
+                yield decode_image(_still(self._meta.root, cell.as_py()) or b"")
 
 
 def _still(root: Path, cell: Any) -> bytes | None:

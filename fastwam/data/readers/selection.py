@@ -1,16 +1,13 @@
 """Which episodes and columns of a data set to read. The rest are never opened."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from fastwam.errors import InputError, suggest
 
 VERSION = 2  # of the way to read. docs/formats.md says how 1 differs.
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -70,10 +67,6 @@ class Selection:
         except InputError as error:
             advice = f"To leave the episode out, add 'data.exclude=[{self.label}{number}]'."
             raise InputError(f"{str(error).rstrip('.')}. {advice}") from error
-
-    def later(self, number: int, read: Callable[[], T]) -> Callable[[], T]:
-        """Return `read`, under `blaming`."""
-        return self.blaming(number)(read)
 
 
 def _require_present(path: Path, key: str, wanted: Collection[int], numbers: Sequence[int]) -> None:

@@ -1,0 +1,31 @@
+defaults:
+  - command
+  - _self_
+
+checkpoint: ???  # a checkpoint or run folder
+host: 127.0.0.1  # any other needs the environment variable FASTWAM_API_KEY, or allow_anyone
+port: 8000  # 0 takes a free one
+allow_anyone: false  # serve other machines without a key
+task: null  # for messages without a prompt, if the policy has several
+deterministic: true
+seed: 0  # of the samples, if it is not
+limits:  # on actions: a number, a list, or {JOINT: number}; null keeps the policy's own
+  low: null
+  high: null
+max_message_megabytes: 64
+max_connections: 32
+threads: 1  # PyTorch's
+device: cpu
+trust: false  # let a stored config import classes that no config on the search path names
+
+hydra:
+  job:
+    name: serve
+  help:
+    template: |
+      Serve a policy on openpi's WebSocket protocol. Examples:
+        fastwam serve checkpoint=RUN port=8000
+        FASTWAM_API_KEY=SECRET fastwam serve checkpoint=RUN host=0.0.0.0
+
+      $CONFIG
+      ${hydra.help.footer}

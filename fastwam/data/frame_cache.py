@@ -1,0 +1,173 @@
+"""Frames that are decoded and scaled once, into files that every run maps into memory.
+
+An entry is one camera of one episode: its frames as bytes, and then their SHA-256. It gets its name
+only when it is whole, so a kill or a full disk costs the entries that were being written.
+"""
+
+import atexit
+import hashlib
+import logging
+import os
+import shutil
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryFile, mkdtemp
+
+import numpy as np
+from filelock import FileLock
+
+from fastwam.data.episodes import Episode, LazyFrames
+from fastwam.data.footage import Footage, Resolution, resize_frames
+from fastwam.errors import InputError
+from fastwam.runs.installation import cache_folder
+from fastwam.runs.log import AT_ONCE
+from fastwam.runs.machine import usable_cores
+from fastwam.runs.progress import ProgressDisplay
+
+log = logging.getLogger(__name__)
+
+_VERSION = 1  # of an entry's layout and of the way that frames are scaled
+_DIGEST_SIZE = hashlib.sha256().digest_size
+_MOST_WORKERS = 8
+_ADVICE = "FASTWAM_CACHE chooses another folder, and smaller frames or fewer episodes need less."
+
+
+@dataclass(frozen=True)
+class _Entry:
+    path: Path
+    footage: Footage
+    resolution: Resolution
+
+    @property
+    def size(self) -> int:
+        return self.footage.length * 3 * self.resolution[0] * self.resolution[1] + _DIGEST_SIZE
+
+    def is_whole(self) -> bool:
+        return self.path.exists() and self.path.stat().st_size == self.size
+
+    def __call__(self) -> np.ndarray:
+        """Map the frames. Those that are read leave memory again with the map."""
+        shape = (self.footage.length, *reversed(self.resolution), 3)
+        return np.memmap(self.path, np.uint8, "r", shape=shape)
+
+    def digest(self) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(-_DIGEST_SIZE, os.SEEK_END)
+            return file.read()
+
+    def write(self, cancelled: threading.Event) -> None:
+        unfinished, digest = self.path.with_suffix(".partial"), hashlib.sha256()
+        with FileLock(self.path.with_suffix(".lock")):
+            if self.is_whole():  # another run got there first
+                return
+            try:
+                frames = self.footage.stream(self.resolution)
+                with unfinished.open("wb") as file, closing(frames):
+                    for pixels in (frame.tobytes() for frame in frames):
+                        if cancelled.is_set():
+                            return
+                        digest.update(pixels)
+                        file.write(pixels)
+                    file.write(digest.digest())
+                    file.flush()
+                    os.fsync(file.fileno())
+                unfinished.replace(self.path)
+            finally:
+                unfinished.unlink(missing_ok=True)
+
+
+def with_scaled_frames(
+    episodes: Sequence[Episode], cameras: Sequence[str], resolution: Resolution
+) -> list[Episode]:
+    """Return `episodes` with just those cameras, whose frames are then quick to look up."""
+    folder, stamp = _writable(cache_folder() / "frames") if cameras else Path(), cache(_stamp)
+
+    def source(episode: Episode, camera: str) -> Callable[[], np.ndarray]:
+        found = _source(episode, camera)
+        if isinstance(found, _Entry) and found.resolution == resolution:
+            return found
+        if not isinstance(found, Footage):  # frames that a program holds in memory
+            return partial(np.asarray, resize_frames(episode.frames[camera], resolution))
+        facts = (_VERSION, [*map(stamp, found.files)], found.part, found.length, resolution)
+        name = hashlib.sha256(repr(facts).encode()).hexdigest()
+        return _Entry(folder / f"{name}.rgb", found, resolution)
+
+    sources = [{camera: source(episode, camera) for camera in cameras} for episode in episodes]
+    entries = {x.path: x for each in sources for x in each.values() if isinstance(x, _Entry)}
+    if missing := [entry for entry in entries.values() if not entry.is_whole()]:
+        try:
+            _fill(folder, missing)
+        except OSError as error:
+            raise InputError(f"Frames cannot be cached in {folder}: {error}. {_ADVICE}") from error
+    return [replace(e, frames=LazyFrames(own)) for e, own in zip(episodes, sources, strict=True)]
+
+
+def frames_digest(episode: Episode, camera: str) -> bytes:
+    """Return the SHA-256 of a camera's frames, without reading those that are cached."""
+    if isinstance(found := _source(episode, camera), _Entry):
+        return found.digest()
+    return hashlib.sha256(episode.frames[camera].tobytes()).digest()
+
+
+def stored_resolution(episode: Episode, camera: str) -> Resolution:
+    """Return that of a camera's frames, for the cost of the first."""
+    if not isinstance(found := _source(episode, camera), Footage):
+        height, width = episode.frames[camera].shape[1:3]
+    else:
+        with closing(found.stream()) as frames:
+            height, width = next(frames).shape[:2]
+    return width, height
+
+
+@cache
+def _writable(folder: Path) -> Path:
+    """Return `folder`, or one for this process alone: compute nodes often have a read-only home."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        log.warning("Frames are decoded for this run alone, as the cache is unusable: %s", error)
+        folder = Path(mkdtemp(prefix="fastwam_frames_"))
+        atexit.register(shutil.rmtree, folder)
+    return folder
+
+
+def _source(episode: Episode, camera: str) -> object:
+    if camera not in episode.frames:
+        raise InputError(f"{episode.source} has no frames from {camera}.")
+    return episode.frames.sources[camera] if isinstance(episode.frames, LazyFrames) else None
+
+
+def _stamp(path: Path) -> str:
+    """Name the present content of a file, or of all the files in a folder."""
+    digest = hashlib.sha256(os.fsencode(path.resolve()))
+    for file in sorted(path.rglob("*")) if path.is_dir() else filter(Path.exists, [path]):
+        facts = file.stat()
+        digest.update(repr((file.name, facts.st_size, facts.st_mtime_ns)).encode())
+    return digest.hexdigest()
+
+
+def _fill(folder: Path, entries: Sequence[_Entry]) -> None:
+    needed, free = sum(entry.size for entry in entries), shutil.disk_usage(folder).free
+    total = sum(entry.footage.length for entry in entries)
+    plan = f"{total:,} frames, which take {needed / 1e9:,.3g} GB in {folder}"
+    if needed > free:
+        raise InputError(f"The cache needs {plan}, but {free / 1e9:,.3g} GB is free. {_ADVICE}")
+    log.info("Decoding %s. Later runs share them.", plan, extra=AT_ONCE)
+
+    cancelled, done = threading.Event(), 0
+    pool = ThreadPoolExecutor(min(usable_cores(), _MOST_WORKERS))
+    try:
+        with ProgressDisplay(total, 0, str, plain=False, unit="frames") as display:
+            jobs = [pool.submit(entry.write, cancelled) for entry in entries]
+            for entry, job in zip(entries, jobs, strict=True):
+                job.result()
+                display.update(done := done + entry.footage.length)
+    finally:
+        cancelled.set()
+        pool.shutdown(cancel_futures=True)

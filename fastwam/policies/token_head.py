@@ -1,0 +1,136 @@
+"""A head that generates a chunk as wavelet tokens."""
+
+import hashlib
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fastwam.errors import require_number
+from fastwam.policies.heads import RegressionHead
+from fastwam.policies.transformer import Block
+from fastwam.tokenizer import WaveletActionProcessor
+
+_PADDING = -1
+_WINDOW = 12  # W; longer tokens are runs of zeros
+_MOST_REMEMBERED = 200_000  # chunks' tokens, which take longer to find than to learn from
+
+
+class TokenHead(RegressionHead):
+    """A causal transformer over the chunk's wavelet tokens.
+
+    A token's position is the number of coefficients before it, which is what gives it its meaning.
+    Only tokens that fit in the rest of the chunk can be chosen, so every sample decodes.
+
+    Tokens are mere classes, so a classifier over them cannot interpolate between the states that it
+    has seen. Each token's logit is therefore lowered by the squared distance of its coefficients
+    from those of a regressed chunk. The transformer sets the weights of that distance, and can
+    turn it off where the demonstrations go two ways.
+
+    Args:
+        cutoff: A deterministic chunk takes, of the tokens that are over this share as likely as
+            the likeliest, the median by value. 1 takes the likeliest, which is too often a zero.
+    """
+
+    lengths: Tensor
+    order: Tensor  # the tokens, by their coefficients
+    runs: Tensor  # (V, 3W): each token's first W coefficients squared, as they are, and as ones
+
+    def __init__(
+        self,
+        features: int,
+        tokenizer: WaveletActionProcessor,
+        layers: int,
+        width: int,
+        cutoff: float = 1.0,
+    ) -> None:
+        require_number("head.cutoff", cutoff, 0.0, 1.0)
+        assert tokenizer.time_horizon is not None and tokenizer.action_dim is not None
+        super().__init__(features, tokenizer.time_horizon, tokenizer.action_dim)
+        self.tokenizer, self.cutoff = tokenizer, cutoff
+        self._known: dict[bytes, np.ndarray] = {}
+        self.total = tokenizer.chunk_length
+        self.start = tokenizer.vocab_size
+        self.condition = nn.Linear(features, width)
+        self.token = nn.Embedding(tokenizer.vocab_size + 1, width)
+        self.position = nn.Embedding(self.total, width)
+        self.blocks = nn.ModuleList(Block(width) for _ in range(layers))
+        self.output = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, tokenizer.vocab_size))
+        self.trust = nn.Linear(width, _WINDOW)
+        for embedding in (self.token, self.position):
+            nn.init.normal_(embedding.weight, std=0.1)
+        self.register_buffer("lengths", torch.tensor(tokenizer.token_lengths), persistent=False)
+        runs = torch.zeros(tokenizer.vocab_size, 3, _WINDOW)
+        for row, run in zip(runs, tokenizer.vocabulary.runs, strict=True):
+            row[:, : len(run)] = torch.tensor(run[:_WINDOW]) ** torch.tensor([[2], [1], [0]])
+        self.register_buffer("runs", runs.flatten(1), persistent=False)
+        order = np.lexsort(runs[:, 1].numpy().T[::-1])
+        self.register_buffer("order", torch.from_numpy(order), persistent=False)
+
+    def loss(self, features: Tensor, chunks: Tensor) -> Tensor:
+        tokens = self._tokens(chunks.cpu().numpy()).to(features.device)
+        present, prefix = tokens != _PADDING, tokens[:, :-1].clamp(min=0)
+        rows, previous = present.nonzero()[:, 0], F.pad(prefix, (1, 0), value=self.start)[present]
+        used = F.pad(self.lengths[prefix].cumsum(1), (1, 0))[present]
+        # The tokens' loss is far the larger, and would spoil the features for the regression.
+        hidden = (
+            self.token(previous) + self.position(used) + self.condition(features.detach())[rows]
+        )
+        for block in self.blocks:
+            hidden = block(hidden, present)
+        logits = self._logits(hidden, used, self._expected(features)[rows, used])
+        return F.cross_entropy(logits, tokens[present]) + super().loss(features, chunks)
+
+    def generate(self, features: Tensor, deterministic: bool) -> Tensor:
+        count, blocks = len(features), [b for b in self.blocks if isinstance(b, Block)]
+        condition, expected = self.condition(features), self._expected(features)
+        caches = [block.empty_cache(count, self.total) for block in blocks]
+        rows = torch.arange(count, device=features.device)
+        chosen, used = torch.full_like(rows, self.start), torch.zeros_like(rows)
+        tokens: list[Tensor] = []
+        while (unfinished := used < self.total).any():
+            position = used * unfinished  # a finished row runs along, and what it picks is dropped
+            hidden = self.token(chosen) + self.position(position) + condition
+            for block, cache in zip(blocks, caches, strict=True):
+                hidden = block.step(hidden, cache, len(tokens))
+            logits = self._logits(hidden, position, expected[rows, position])
+            chosen = self._choose(logits, deterministic)
+            tokens.append(chosen.where(unfinished, _PADDING))
+            used = used + self.lengths[chosen]
+        decoded = self.tokenizer.decode(x[x != _PADDING].tolist() for x in torch.stack(tokens, 1))
+        return features.new_tensor(decoded)
+
+    def _choose(self, logits: Tensor, deterministic: bool) -> Tensor:
+        if not deterministic:
+            return logits.softmax(-1).multinomial(1)[:, 0]
+        if self.cutoff == 1:
+            return logits.argmax(-1)
+        odds = (logits - logits.amax(-1, keepdim=True)).exp()[:, self.order]
+        below = F.threshold(odds, self.cutoff, 0.0).cumsum(-1)
+        return self.order[(2 * below < below[:, -1:]).sum(-1)]
+
+    def _tokens(self, chunks: np.ndarray) -> Tensor:
+        """Return each chunk's, padded: (B, L)."""
+        keys = [hashlib.blake2b(chunk.tobytes(), digest_size=16).digest() for chunk in chunks]
+        if len(self._known) > _MOST_REMEMBERED:
+            self._known.clear()
+        if new := [index for index, key in enumerate(keys) if key not in self._known]:
+            for index, tokens in zip(new, self.tokenizer(chunks[new]), strict=True):
+                self._known[keys[index]] = np.array(tokens, np.int32)
+        rows = [torch.from_numpy(self._known[key]) for key in keys]
+        return nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=_PADDING).long()
+
+    def _expected(self, features: Tensor) -> Tensor:
+        """Return the regressed chunk's next W coefficients at each position: (B, total, W)."""
+        chunks = super().generate(features, deterministic=True).detach().cpu().numpy()
+        steps = self.tokenizer.transform.forward(chunks) * self.tokenizer.scale
+        return F.pad(features.new_tensor(steps), (0, _WINDOW - 1)).unfold(1, _WINDOW, 1)
+
+    def _logits(self, hidden: Tensor, used: Tensor, expected: Tensor) -> Tensor:
+        # weight * (coefficient - expected)^2, multiplied out so that one product serves all tokens
+        weight = F.softplus(self.trust(hidden))
+        terms = torch.cat([weight, -2 * weight * expected, weight * expected.square()], -1)
+        logits = torch.addmm(self.output(hidden), terms, self.runs.T, alpha=-1)
+        return logits.masked_fill(self.lengths > self.total - used[:, None], -math.inf)
