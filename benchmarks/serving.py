@@ -1,14 +1,15 @@
 """Times a chunk of 32 x 26, directly and through the server, and then puts the server under load.
 
-Usage: python benchmarks/serving.py
+Usage: python benchmarks/serving.py G1_DATA_SET
 
-The policies are barely trained, which is the slowest case for bc_tokens. A direct call and one
+The policies have had one gradient step, which is a slow case for bc_tokens. A direct call and one
 through openpi's client take turns, on loopback. Under load, 8 clients make 20,000 calls in all,
 while another hangs up and sends rubbish, and each answer is compared with the direct one.
 """
 
 import re
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -30,29 +31,32 @@ from websockets.sync.client import connect
 
 from fastwam import load_policy
 
-JOINTS, CAMERAS = 26, ["top_image", "wrist_image"]
+STATE, JOINTS, CAMERAS = "observation.state", 26, ["top_image", "wrist_image"]
 CLIENTS, CALLS = 8, 20_000
 RNG = np.random.default_rng(0)
 
 
-def barely_trained(name: str, *overrides: str) -> Path:
-    if not (data := RUNS / "serving/walks.hdf5").exists():
-        data.parent.mkdir(parents=True, exist_ok=True)
-        with h5py.File(data, "w") as file:
-            for index in range(10):
-                demo = file.create_group(f"data/demo_{index}")
-                demo["actions"] = demo["obs/state"] = RNG.normal(size=(200, JOINTS)).cumsum(0)
-                for camera in CAMERAS:
-                    demo[f"obs/{camera}"] = np.zeros((200, 24, 32, 3), np.uint8)
-    options = ["env=none", f"data.path={data}", "data.horizon=32", "steps=20", "eval.every=0"]
+def barely_trained(name: str, data: object, *overrides: str) -> Path:
+    options = ["env=none", f"data.path={data}", "data.horizon=32", "steps=1", "eval.every=0"]
     return train(f"serving/{name}", *options, *overrides)
+
+
+def filmed_data() -> Path:
+    (path := RUNS / "serving/filmed.hdf5").parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w") as file:
+        for index in range(2):
+            demo = file.create_group(f"data/demo_{index}")
+            demo["actions"] = demo[f"obs/{STATE}"] = RNG.normal(size=(100, JOINTS))
+            for camera in CAMERAS:
+                demo[f"obs/{camera}"] = np.zeros((100, 24, 32, 3), np.uint8)
+    return path
 
 
 def observation(run: Path) -> dict[str, np.ndarray]:
     spec = load_policy(run).spec
     steps = (spec.history,) if spec.history > 1 else ()
     frames = {key: RNG.integers(0, 256, (*steps, 480, 640, 3), np.uint8) for key in spec.cameras}
-    return {"state": RNG.normal(size=(*steps, JOINTS)).astype(np.float32), **frames}
+    return {STATE: RNG.uniform(*spec.ranges[STATE], (*steps, JOINTS)), **frames}
 
 
 @contextmanager
@@ -68,8 +72,7 @@ def serving(run: Path) -> Iterator[tuple[str, psutil.Process]]:
                 server.communicate()
 
 
-def latency(name: str, calls: int, *overrides: str) -> Row:
-    run = barely_trained(name, *overrides)
+def latency(run: Path, calls: int) -> Row:
     policy, obs = load_policy(run), observation(run)
     times: dict[str, list[float]] = {"direct": [], "served": []}
     with serving(run) as (address, _):
@@ -78,7 +81,7 @@ def latency(name: str, calls: int, *overrides: str) -> Row:
             began = time.perf_counter()
             call(obs)
             times[way].append(1000 * (time.perf_counter() - began))
-    row: Row = {"policy": name, "calls": calls}
+    row: Row = {"policy": run.name, "calls": calls}
     for way, taken in times.items():
         row[f"{way}_median_ms"], row[f"{way}_p99_ms"] = np.percentile(taken, [50, 99]).round(2)
     return row | {"added_ms": round(row["served_median_ms"] - row["direct_median_ms"], 2)}
@@ -88,7 +91,7 @@ def pester(address: str, valid: bytes, stop: threading.Event) -> int:
     """Until `stop`, send something and leave without the answer. Return how often."""
     rng, count = np.random.default_rng(1), 0
     while not stop.wait(0.02):
-        rubbish = [valid, valid[:50], rng.bytes(10_000), "text", packb({"state": np.nan})]
+        rubbish = [valid, valid[:50], rng.bytes(10_000), "text", packb({STATE: np.nan})]
         with suppress(ConnectionClosed), connect(address) as client:
             client.send(rubbish[count % len(rubbish)])
             if count % 2:
@@ -97,8 +100,7 @@ def pester(address: str, valid: bytes, stop: threading.Event) -> int:
     return count
 
 
-def under_load() -> Row:
-    run = barely_trained("flow", "algo=flow")
+def under_load(run: Path) -> Row:
     policy, stop, memory = load_policy(run), threading.Event(), []
     cases = [(obs, policy.chunks(obs)) for obs in (observation(run) for _ in range(50))]
 
@@ -123,13 +125,21 @@ def under_load() -> Row:
     return {"calls": CALLS, "right": right, "bad_connections": pests, "megabytes": memory}
 
 
-if __name__ == "__main__":
+def main(data: str) -> None:
     torch.set_num_threads(1)
+    runs = {
+        algo: barely_trained(algo, data, f"algo={algo}") for algo in ("flow", "bc", "bc_tokens")
+    }
+    frames = ["algo=flow", "algo.frames=true", "data.history=1"]
     rows = [
-        latency("flow", 2000, "algo=flow"),
-        latency("bc", 2000, "algo=bc"),
-        latency("bc_tokens", 50, "algo=bc_tokens"),
-        latency("flow_frames", 500, "algo=flow", "algo.frames=true", "data.history=1"),
+        latency(runs["flow"], 2000),
+        latency(runs["bc"], 2000),
+        latency(runs["bc_tokens"], 50),
+        latency(barely_trained("flow_frames", filmed_data(), *frames), 500),
     ]
-    print(*rows, load := under_load(), sep="\n")
+    print(*rows, load := under_load(runs["flow"]), sep="\n")
     save("serving", rows, under_load=load)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:2] or sys.exit(__doc__))

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch.nn import functional as F
 
 from fastwam.errors import require_number
 from fastwam.policies.heads import RegressionHead
-from fastwam.policies.transformer import Block
+from fastwam.policies.transformer import Affine, Block, CachedBlock
 from fastwam.tokenizer import WaveletActionProcessor
 
 _PADDING = -1
@@ -35,7 +36,6 @@ class TokenHead(RegressionHead):
     """
 
     lengths: Tensor
-    order: Tensor  # the tokens, by their coefficients
     runs: Tensor  # (V, 3W): each token's first W coefficients squared, as they are, and as ones
 
     def __init__(
@@ -66,8 +66,7 @@ class TokenHead(RegressionHead):
         for row, run in zip(runs, tokenizer.vocabulary.runs, strict=True):
             row[:, : len(run)] = torch.tensor(run[:_WINDOW]) ** torch.tensor([[2], [1], [0]])
         self.register_buffer("runs", runs.flatten(1), persistent=False)
-        order = np.lexsort(runs[:, 1].numpy().T[::-1])
-        self.register_buffer("order", torch.from_numpy(order), persistent=False)
+        self._order = np.lexsort(runs[:, 1].numpy().T[::-1])  # the tokens, by their coefficients
 
     def loss(self, features: Tensor, chunks: Tensor) -> Tensor:
         tokens = self._tokens(chunks.cpu().numpy()).to(features.device)
@@ -84,32 +83,46 @@ class TokenHead(RegressionHead):
         return F.cross_entropy(logits, tokens[present]) + super().loss(features, chunks)
 
     def generate(self, features: Tensor, deterministic: bool) -> Tensor:
-        count, blocks = len(features), [b for b in self.blocks if isinstance(b, Block)]
-        condition, expected = self.condition(features), self._expected(features)
-        caches = [block.empty_cache(count, self.total) for block in blocks]
-        rows = torch.arange(count, device=features.device)
-        chosen, used = torch.full_like(rows, self.start), torch.zeros_like(rows)
-        tokens: list[Tensor] = []
+        count, step = len(features), self._stepper(features)
+        lengths = self.tokenizer.token_lengths
+        chosen, used, tokens = np.full(count, self.start), np.zeros(count, int), []
         while (unfinished := used < self.total).any():
-            position = used * unfinished  # a finished row runs along, and what it picks is dropped
-            hidden = self.token(chosen) + self.position(position) + condition
-            for block, cache in zip(blocks, caches, strict=True):
-                hidden = block.step(hidden, cache, len(tokens))
-            logits = self._logits(hidden, position, expected[rows, position])
-            chosen = self._choose(logits, deterministic)
-            tokens.append(chosen.where(unfinished, _PADDING))
-            used = used + self.lengths[chosen]
-        decoded = self.tokenizer.decode(x[x != _PADDING].tolist() for x in torch.stack(tokens, 1))
-        return features.new_tensor(decoded)
+            # A finished row runs along, and what it picks is dropped.
+            chosen = self._choose(step(chosen, used * unfinished), deterministic)
+            tokens.append(np.where(unfinished, chosen, _PADDING))
+            used += lengths[chosen]
+        rows = [row[row != _PADDING].tolist() for row in np.transpose(tokens)]
+        return features.new_tensor(self.tokenizer.decode(rows))
 
-    def _choose(self, logits: Tensor, deterministic: bool) -> Tensor:
-        if not deterministic:
-            return logits.softmax(-1).multinomial(1)[:, 0]
-        if self.cutoff == 1:
-            return logits.argmax(-1)
-        odds = (logits - logits.amax(-1, keepdim=True)).exp()[:, self.order]
-        below = F.threshold(odds, self.cutoff, 0.0).cumsum(-1)
-        return self.order[(2 * below < below[:, -1:]).sum(-1)]
+    def _stepper(self, features: Tensor) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """Return a function from each row's last token and its position to its next logits."""
+        tensors = (self.token.weight, self.position.weight, self.runs, self.condition(features))
+        token, position, runs, condition = (x.numpy(force=True) for x in tensors)
+        expected, rows = self._expected(features).numpy(force=True), np.arange(len(features))
+        blocks = [
+            CachedBlock(x, len(rows), self.total) for x in self.blocks if isinstance(x, Block)
+        ]
+        output, trust = Affine(*self.output), Affine(self.trust)
+        lengths = self.tokenizer.token_lengths
+
+        def step(previous: np.ndarray, used: np.ndarray) -> np.ndarray:
+            hidden = token[previous] + position[used] + condition
+            for block in blocks:
+                hidden = block(hidden)
+            weight, wanted = np.logaddexp(trust(hidden), 0), expected[rows, used]
+            terms = np.concatenate([weight, -2 * weight * wanted, weight * wanted**2], -1)
+            logits = output(hidden) - terms.dot(runs.T)
+            return np.where(lengths > self.total - used[:, None], -np.inf, logits)
+
+        return step
+
+    def _choose(self, logits: np.ndarray, deterministic: bool) -> np.ndarray:
+        if deterministic and self.cutoff == 1:
+            return np.asarray(logits.argmax(-1))
+        odds = np.exp(logits - logits.max(-1, keepdims=True)).take(self._order, -1)
+        below = (odds * (odds > self.cutoff) if deterministic else odds).cumsum(-1)
+        share = 0.5 if deterministic else 1 - torch.rand(len(odds), 1).numpy()
+        return np.asarray(self._order[(below >= share * below[:, -1:]).argmax(-1)])
 
     def _tokens(self, chunks: np.ndarray) -> Tensor:
         """Return each chunk's, padded: (B, L)."""

@@ -1,7 +1,9 @@
 """A small causal transformer, for training on packed tokens and for generating one at a time."""
 
 import math
+from typing import Any
 
+import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -29,20 +31,53 @@ class Block(nn.Module):
         padded[present] = self.attend(x)
         query, key, value = padded.unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         attended = F.scaled_dot_product_attention(query, key, value, is_causal=True)
-        return self._finish(x, attended.transpose(1, 2)[present].flatten(1))
-
-    def empty_cache(self, rows: int, length: int) -> Tensor:
-        """Return room for the query, the key and the value of so many tokens."""
-        return self.mix.weight.new_empty(3, rows, self.heads, length, self.width // self.heads)
-
-    def step(self, x: Tensor, cache: Tensor, place: int) -> Tensor:
-        """Take each row's next token, (B, width). `cache` holds those before `place`."""
-        cache[:, :, :, place] = self.attend(x).unflatten(-1, (3, self.heads, -1)).transpose(0, 1)
-        queries, keys, values = cache[:, :, :, : place + 1]
-        attended = F.scaled_dot_product_attention(queries[:, :, place:], keys, values)
-        return self._finish(x, attended.flatten(1))
-
-    def _finish(self, x: Tensor, attended: Tensor) -> Tensor:
-        x = x + self.mix(attended)
+        x = x + self.mix(attended.transpose(1, 2)[present].flatten(1))
         output: Tensor = x + self.feed(x)
+        return output
+
+
+class CachedBlock:
+    """A `Block` that takes one token a row at a time, and keeps the keys and values so far.
+
+    It is in NumPy, because such small steps cost PyTorch several times as much. A test holds it to
+    the `Block`.
+    """
+
+    def __init__(self, block: Block, rows: int, length: int) -> None:
+        self._attend, self._mix = Affine(*block.attend), Affine(block.mix)
+        self._widen, self._narrow = Affine(block.feed[0], block.feed[1]), Affine(block.feed[3])
+        self._shape = (rows, block.heads, block.width // block.heads)
+        self._keys, self._values = np.empty((2, *self._shape[:2], length, self._shape[2]), "f4")
+        self._seen = 0
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        rows, heads, size = self._shape
+        query, key, value = self._attend(x).reshape(rows, 3, heads, size).swapaxes(0, 1)
+        self._keys[:, :, self._seen], self._values[:, :, self._seen] = key, value
+        self._seen += 1
+        scores = (query[:, :, None] * size**-0.5) @ self._keys[:, :, : self._seen].swapaxes(2, 3)
+        weights = np.exp(scores - scores.max(-1, keepdims=True))
+        attended = weights @ self._values[:, :, : self._seen] / weights.sum(-1, keepdims=True)
+        x = x + self._mix(attended.reshape(rows, -1))
+        output: np.ndarray = x + self._narrow(np.maximum(self._widen(x), 0))
+        return output
+
+
+class Affine:
+    """A linear layer in NumPy, after a layer norm if that is given first."""
+
+    def __init__(self, *layers: Any) -> None:
+        *norms, linear = layers
+        self._norm = norms[0] if norms else None
+        weight, bias = linear.weight, linear.bias
+        if self._norm is not None:
+            weight, bias = weight * self._norm.weight, linear(self._norm.bias)
+            self._mean = np.full((weight.shape[1], 1), 1 / weight.shape[1], np.float32)
+        self._weight, self._bias = weight.numpy(force=True).T, bias.numpy(force=True)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        if self._norm is not None:
+            x = x - x.dot(self._mean)
+            x /= np.sqrt((x * x).dot(self._mean) + self._norm.eps)
+        output: np.ndarray = x.dot(self._weight) + self._bias
         return output

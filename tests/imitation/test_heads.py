@@ -38,3 +38,19 @@ def test_where_demonstrations_go_two_ways_samples_take_either_and_not_the_middle
     up, down = (np.abs(chunks - way).max((1, 2)) < 0.1 for way in (RAMP, -RAMP))
     assert min(up.sum(), down.sum()) > 25
     assert (up | down).sum() >= 95
+
+
+def test_generating_with_the_cache_sees_the_logits_that_training_does(tokenizer):
+    torch.manual_seed(0)
+    head, features, chunk = TokenHead(3, tokenizer, 2, 64), torch.randn(1, 3), RAMP[None] * 0.7
+    for weight in head.parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    step, previous, used, losses = head._stepper(features), head.start, 0, []
+    for token in tokenizer(chunk)[0]:
+        logits = torch.tensor(step(np.array([previous]), np.array([used])))
+        losses.append(-logits.log_softmax(-1)[0, token].item())
+        previous, used = token, used + tokenizer.token_lengths[token]
+    regression = (head.linear(features) - torch.tensor(chunk).flatten()).abs().mean()
+    assert len(losses) > 2
+    loss = head.loss(features, torch.tensor(chunk)) - regression
+    assert loss.item() == pytest.approx(np.mean(losses), rel=1e-4)
