@@ -3,4 +3,4 @@
 transformer: [2, 64]
 head:
   _target_: fastwam.imitation.TokenHead
-  cutoff: 0.1  # a deterministic chunk takes the median of the tokens over this share of the likeliest
+  cutoff: 0.5  # a deterministic chunk takes the median of the tokens over this share of the likeliest

@@ -32,7 +32,7 @@ class TokenHead(RegressionHead):
 
     Args:
         cutoff: A deterministic chunk takes, of the tokens that are over this share as likely as
-            the likeliest, the median by value. 1 takes the likeliest, which is too often a zero.
+            the likeliest, the median by value. 1 takes the likeliest.
     """
 
     lengths: Tensor
