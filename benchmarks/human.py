@@ -11,6 +11,9 @@ from pathlib import Path
 
 from jobs import Row, digest, measure_missing, result, score, train
 
+from fastwam.runs.files import read_yaml
+from fastwam.runs.installation import CONF
+
 PUSHT = "pusht/pusht_cchi_v7_replay.zarr"
 TASKS = {
     "pusht": (PUSHT, ["env=pusht"]),
@@ -43,8 +46,10 @@ JOBS = [
 def measure(task: str, algo: str, seed: int, recipe: str) -> Row:
     data, env = TASKS[task]
     options = [*env, f"algo={algo}", f"data.path={Path(sys.argv[1], data)}", f"seed={seed}"]
-    run = train(f"human/{task}_{algo}_{seed}_{recipe}", *options, "eval.every=0")
-    scores = score(run / "checkpoints/last", episodes=200)
+    run = train(f"human/{task}_{algo}_{seed}", *options, "eval.every=0")
+    # Training does not depend on this, so kept runs serve when its default changes.
+    execute = read_yaml(CONF / "algo/bc.yaml")["algo"]["execute"]
+    scores = score(run / "checkpoints/last", f"execute={execute}", episodes=200)
     return {"train_seconds": result(run)["train_seconds"], **scores}
 
 

@@ -13,12 +13,25 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from jobs import MT10, Row, demonstrations, evaluations, measure_each, result, save, score, train
+from jobs import (
+    MT10,
+    Row,
+    demonstrations,
+    digest,
+    evaluations,
+    measure_each,
+    measure_missing,
+    result,
+    save,
+    score,
+    train,
+)
 
 from fastwam import load_policy
 from fastwam.envs import ActionRepeat, MetaWorldEnv
 from fastwam.runs.seeds import first_evaluation_seed
 
+FLOW_FILES = ["algo/bc.yaml", "algo/flow.yaml", "head/flow.yaml"]
 FRAME_TASKS = ["button-press-topdown-v3", "drawer-open-v3", "door-open-v3"]
 
 
@@ -67,7 +80,6 @@ def with_sac(seed: int) -> Row:
 
 
 PARTS = {
-    "flow": (partial(from_state, "flow"), MT10),
     "bc": (partial(from_state, "bc"), MT10),
     "bc_tokens": (partial(from_state, "bc_tokens"), MT10),
     "frames": (from_frames, FRAME_TASKS),
@@ -75,6 +87,10 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or sys.argv[1] not in PARTS:
+    if sys.argv[1:2] == ["flow"]:  # which takes long enough to keep each row as it comes
+        jobs, recipe = [{"task": task} for task in MT10], digest(*FLOW_FILES)
+        measure_missing("imitation_flow", jobs, partial(from_state, "flow"), recipe, sys.argv[2:])
+    elif len(sys.argv) == 2 and sys.argv[1] in PARTS:
+        save(f"imitation_{sys.argv[1]}", measure_each(*PARTS[sys.argv[1]]))
+    else:
         sys.exit(__doc__)
-    save(f"imitation_{sys.argv[1]}", measure_each(*PARTS[sys.argv[1]]))

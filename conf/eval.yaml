@@ -9,6 +9,7 @@ checkpoint: ???  # a checkpoint or run folder, or a list of them to film side by
 episodes: 50
 seed: 1000  # the run's own seed gives the episodes that it was evaluated on in training
 deterministic: true
+execute: null  # actions to take of each chunk; null is the policy's own
 delay: 0  # agent steps from an observation to its answer, as a network or a slow computer adds
 task: null  # what a policy with several tasks is told; null is the env's
 

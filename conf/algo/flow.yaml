@@ -14,7 +14,6 @@ data:
   history: 2
 
 algo:
-  execute: 2
   net_arch: []  # the head has layers of its own
   frame_batch_size: 32
   weight_decay: 0.05

@@ -55,7 +55,7 @@ def main(cfg: DictConfig) -> None:
             for path in paths
         ]
         for candidate in candidates:
-            _delay(candidate, settings.delay)
+            _set_timing(candidate, settings)
         if len(paths) > 1 and any(candidate.recipe is None for candidate in candidates):
             raise InputError("Checkpoints without a simulator are evaluated one at a time.")
         job.begin(request.config)
@@ -73,10 +73,11 @@ def main(cfg: DictConfig) -> None:
         log.info("Result  %s", run.result)
 
 
-def _delay(candidate: StoredPolicy, steps: int) -> None:
-    if steps and (candidate.recipe is None or candidate.policy.is_recurrent):
+def _set_timing(candidate: StoredPolicy, settings: EvalSettings) -> None:
+    policy = candidate.policy
+    if settings.delay and (candidate.recipe is None or policy.is_recurrent):
         raise InputError("delay needs a simulator, and a policy that is not recurrent.")
-    candidate.policy.delay = steps
+    policy.spec, policy.delay = policy.spec.executing(settings.execute), settings.delay
 
 
 def _score_held_out(candidate: StoredPolicy, run: RunFolder) -> dict[str, Any]:
@@ -123,6 +124,7 @@ def _score(candidate: StoredPolicy, settings: EvalSettings, run: RunFolder) -> d
         "step": candidate.checkpoint.manifest["step"],
         **scores,
         **_clipping(candidate),
+        "execute": candidate.policy.spec.execute,
         "delay": settings.delay,
         "intervals": intervals,
         "metrics": metrics,

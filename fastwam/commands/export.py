@@ -1,7 +1,7 @@
 """`fastwam export`: write a checkpoint's policy for use without fastwam."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -10,7 +10,7 @@ from fastwam.commands.job import Job
 from fastwam.config.request import Request
 from fastwam.config.settings import parse
 from fastwam.envs.spaces import SpacesOnlyEnv
-from fastwam.errors import InputError, require_number, suggest
+from fastwam.errors import InputError, suggest
 from fastwam.export.onnx import export_onnx
 from fastwam.export.sb3 import export_sb3
 from fastwam.policies.actors import StepActor
@@ -55,7 +55,8 @@ def main(cfg: DictConfig) -> None:
             checkpoint, "cpu", settings.trust, request.search_path, settings.limits
         )
         if settings.format == "onnx":
-            files, note = export_onnx(_executing(policy, settings.execute), out)
+            policy.spec = policy.spec.executing(settings.execute)
+            files, note = export_onnx(policy, out)
         else:
             files, note = _for_sb3(checkpoint, policy, out)
         for path in files:
@@ -66,13 +67,6 @@ def main(cfg: DictConfig) -> None:
         job.begin(request.config)
         job.run.write_result("finished", out=[str(path) for path in files])
         log.info("Wrote %s from %s\n%s", " and ".join(map(str, files)), checkpoint.path, note)
-
-
-def _executing(policy: Policy, execute: int | None) -> Policy:
-    if execute is None:
-        return policy
-    require_number("execute", execute, 1, policy.spec.horizon)
-    return replace(policy, spec=replace(policy.spec, execute=execute))
 
 
 def _for_sb3(checkpoint: Checkpoint, policy: Policy, out: Path) -> tuple[dict[Path, bytes], str]:

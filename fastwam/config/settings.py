@@ -97,6 +97,7 @@ class EvalSettings(ReplaySettings):
     checkpoint: Any
     episodes: int
     deterministic: bool
+    execute: int | None
     delay: int
     task: str | None
 

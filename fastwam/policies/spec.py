@@ -1,7 +1,7 @@
 """What a policy takes and gives, and the check of an observation against that."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from fastwam.data.episodes import Arrays
 from fastwam.envs.normalize import FLAT_KEY
-from fastwam.errors import InputError, suggest
+from fastwam.errors import InputError, require_number, suggest
 
 TASK_INDEX = "task_index"  # the input that says which task each observation is for
 
@@ -56,6 +56,13 @@ class Spec:
         """The name of each dimension of an action."""
         size = int(np.prod(self.action_space.shape or ()))
         return self.action_names or tuple(f"action[{index}]" for index in range(size))
+
+    def executing(self, execute: int | None) -> "Spec":
+        """Return the spec with another `execute`, on which training does not depend."""
+        if execute is None:
+            return self
+        require_number("execute", execute, 1, self.horizon)
+        return replace(self, execute=execute)
 
     def read(self, observation: Any) -> tuple[Arrays, bool]:
         """Return one step of each input as (B, 1, ...), and whether they came as a batch."""

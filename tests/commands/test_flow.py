@@ -78,6 +78,8 @@ def test_history_and_the_previous_action_work_with_a_simulator_and_a_delay_costs
     prompt, late = (cli.json(f"{delay}/result.json") for delay in (0, 6))
     assert prompt["success_final"] >= 0.9
     assert late["return_mean"] < prompt["return_mean"] - 0.5
+    cli.ok("eval", "checkpoint=run", "execute=4", "episodes=10", "video.episodes=0", "run_dir=all")
+    assert cli.json("all/result.json")["return_mean"] != prompt["return_mean"]
     assert -0.05 < prompt["reward_max_mean"] <= 0
 
 
