@@ -3,7 +3,7 @@
 Usage: python benchmarks/human.py DATA [WORD ...]
 
 DATA holds pusht/pusht_cchi_v7_replay.zarr and minari/D4RL/door/human-v2. The door needs
-gymnasium-robotics. Words, such as `pusht flow`, pick the jobs that have them all.
+the extra `robotics`. Words, such as `pusht flow`, pick the jobs that have them all.
 """
 
 import sys

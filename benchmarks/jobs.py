@@ -81,7 +81,9 @@ def score(checkpoint: Path, *overrides: str, episodes: int = 50) -> Row:
         fastwam("eval", f"checkpoint={checkpoint}", *fixed, *overrides)
         scores = result(Path(out))
     names = ("return_mean", "success_any", "success_final", "reward_max_mean")
-    return {name: round(scores[name], 3) for name in names if name in scores}
+    tasks = {task: own["success_any"] for task, own in scores.get("tasks", {}).items()}
+    means = {name: round(scores[name], 3) for name in names if name in scores}
+    return means | ({"success_any_by_task": tasks} if tasks else {})
 
 
 def measure_each(measure: Callable[[Item], Row], items: Iterable[Item]) -> list[Row]:

@@ -8,7 +8,7 @@ defaults:
 
 out: null  # an HDF5 file; null is demos.hdf5 in the run's folder
 overwrite: false
-episodes: 50  # to keep
+episodes: 50  # to keep, of each task
 seed: 0
 frames: false  # also store what wrapper.camera sees
 keep_failures: false  # keep episodes that never succeed

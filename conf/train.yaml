@@ -10,6 +10,9 @@ defaults:
   - normalizer: zscore
   - env: metaworld
   - algo: sac
+  - recipes/several_tasks: null  # these three follow from the run
+  - recipes/fine_tuning: null
+  - recipes/from_imitation: null
   - schedule@algo.learning_rate: null
   - schedule@algo.clip_range: null
   - schedule@noise.std: null
@@ -17,6 +20,7 @@ defaults:
   - experiment: null
 
 resume: null  # a run folder to continue
+init: null  # a run or a checkpoint whose policy a new run starts from
 seed: 0
 steps: 100_000  # agent steps, summed over the envs
 n_envs: 1
@@ -28,9 +32,13 @@ tracker: null  # wandb or mlflow, beside TensorBoard
 limits:
   margin: 0.05  # with env=none, the limits are the data's range and this share of it at each end
 
+residual:  # for RL from an imitation policy, which is frozen
+  scale: null  # the largest shift of its actions, as a share of half their range
+  base: null  # its head and encoder, which init= fills in
+
 eval:
   every: 2_000  # agent steps; 0 turns evaluation off
-  episodes: 10
+  episodes: 10  # of each task
   stop_at: 0.98  # stop at this final-step success; null runs all of `steps`
   confirm_episodes: 60  # further episodes that must reach stop_at too
   check_every: 500  # agent steps between quick checks for stop_at, while training episodes succeed
@@ -50,5 +58,7 @@ hydra:
         fastwam train env=metaworld env.task=push-v3 algo=sac seed=1
         fastwam train env=gym env.id=Pendulum-v1 algo=ppo n_envs=4
         fastwam train env.task=window-close-v3 reward.path=DIR
+        fastwam train env.task=MT10 algo=sac
+        fastwam train env.task=push-v3 algo=sac reward.signal=success init=BC_RUN
         fastwam train resume=RUN
         fastwam train -m env.task=reach-v3,push-v3 seed=0,1,2

@@ -161,6 +161,54 @@ class SplitPoint(gym.ObservationWrapper):
         return {"x": observation[:1], "far": 100 + 30 * observation[:1]}
 
 
+class Aimed(Point):
+    """`Point`, which is to stop at `aim`. The observation does not say where that is."""
+
+    metadata, render_mode = SeenPoint.metadata, "rgb_array"
+
+    def __init__(self, aim, **kwargs):
+        super().__init__(**kwargs)
+        self._aim = aim
+
+    def step(self, action):
+        obs, _, terminated, truncated, _ = super().step(action)
+        distance = abs(self._x - self._aim)
+        return obs, -self._scale * distance, terminated, truncated, {"is_success": distance < 0.2}
+
+    def render(self):
+        return draw_point(self._x)
+
+
+class GoalPoint(gym.Env):
+    """Steer a point in a plane to a goal. Each step costs 1, unless it ends there."""
+
+    action_space = spaces.Box(-1, 1, (2,))
+    observation_space = spaces.Dict(
+        dict.fromkeys(("observation", "achieved_goal", "desired_goal"), spaces.Box(-9, 9, (2,)))
+    )
+
+    def __init__(self, ends=False):
+        self._ends = ends
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        (self._x, self._goal), self._step = self.np_random.uniform(2, 4, (2, 2)), 0
+        return self._observe(), {}
+
+    def step(self, action):
+        self._x, self._step = (self._x + 0.25 * action).clip(1, 5), self._step + 1
+        obs = self._observe()
+        reward = float(self.compute_reward(obs["achieved_goal"], obs["desired_goal"], {}))
+        return obs, reward, self._ends and not reward, self._step == 15, {"is_success": not reward}
+
+    def compute_reward(self, achieved, desired, info):
+        return -1.0 * (np.linalg.norm(achieved - desired, axis=-1) > 0.12)
+
+    def _observe(self):
+        values = np.float32([self._x, self._x, self._goal])
+        return dict(zip(("observation", "achieved_goal", "desired_goal"), values, strict=True))
+
+
 class Given(gym.Env):
     """Has the action space of that name, and keeps the last action."""
 
@@ -190,6 +238,9 @@ class OldApi(Given):
         return np.zeros(2, np.float32)
 
 
+gym.register("Left-v0", Aimed, kwargs={"aim": -0.5})
+gym.register("Right-v0", Aimed, kwargs={"aim": 0.5, "scale": 100.0})
+gym.register("GoalPoint-v0", GoalPoint)
 gym.register("Given-v0", Given, max_episode_steps=10)
 gym.register("OldApi-v0", OldApi, max_episode_steps=10)
 gym.register("SeenPoint-v0", SeenPoint)
@@ -206,15 +257,15 @@ TINY_PIXELS = ["algo=pixel_sac", *TINY_SAC, "wrapper.camera.resolution=[16,16]"]
 TINY_BC = ["algo.net_arch=[32]", "algo.batch_size=32", "data.horizon=4", "algo.execute=2"]
 
 
-def write_demonstrations(path, episodes=20, frames=False, noise=0.0):
-    """Steer `Point` straight to the origin, and store that in robomimic's layout."""
+def write_demonstrations(path, episodes=20, frames=False, noise=0.0, aim=0.0):
+    """Steer `Point` straight to `aim`, and store that in robomimic's layout."""
     env, rng = Point(), np.random.default_rng(0)
     with h5py.File(path, "w") as file:
         for seed in range(episodes):
             states, actions, rewards = [env.reset(seed=seed)[0]], [], []
             for _ in range(20):
                 wobble = noise * rng.normal()
-                actions.append(np.clip(-5 * states[-1][:1] + wobble, -1, 1))
+                actions.append(np.clip(-5 * (states[-1][:1] - aim) + wobble, -1, 1))
                 obs, reward, *_ = env.step(actions[-1])
                 states.append(obs)
                 rewards.append(reward)

@@ -11,6 +11,7 @@ n_steps: 5  # rewards summed before bootstrapping
 ent_coef: auto_0.005  # learned, from this value
 target_entropy: auto_0.5  # half of SB3's auto, which is -1 per action value
 net_arch: [128, 128]
+critic_arch: null  # the critics' widths, where they differ from net_arch
 layer_norm: true
 n_critics: 2
 n_atoms: 51  # 1 gives scalar critics

@@ -5,7 +5,7 @@ defaults:
 
 env:
   _target_: fastwam.envs.GymEnv
-  id: Pendulum-v1
+  id: Pendulum-v1  # or a list of envs whose spaces agree, as tasks
   kwargs: {}  # for gymnasium.make, as in +env.kwargs.g=9.81
   wrappers: []  # innermost first
   eval_wrappers: ${env.wrappers}

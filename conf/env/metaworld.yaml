@@ -3,7 +3,7 @@
 # fresh, visible goal at each reset.
 env:
   _target_: fastwam.envs.MetaWorldEnv
-  task: window-open-v3
+  task: window-open-v3  # or a list, MT10 or MT50, for one policy that is told its task
   goal_seed: null  # a number picks among the 50 fixed goals of MT1 with that seed
   horizon: 500  # the simulator's own limit; raise it for a longer time_limit
   camera: closeup  # or one of Meta-World's own, such as corner2

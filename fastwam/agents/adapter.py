@@ -67,6 +67,12 @@ class Sb3Agent:
         if self._stopping:
             self._complete_step(pause.locals)
 
+    def skip_random_start(self) -> None:
+        """Have an off-policy agent fill its buffer with its own actions, and not random ones."""
+        if isinstance(model := self.model, OffPolicyAlgorithm):
+            sample = model._sample_action
+            model._sample_action = lambda _, *rest: sample(0, *rest)  # type: ignore[method-assign]
+
     def stop(self) -> None:
         """End `train` after this step."""
         self._stopping = True

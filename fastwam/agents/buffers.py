@@ -53,18 +53,26 @@ class KeyedReplayBuffer(NStepReplayBuffer):
         self, batch_inds: np.ndarray, env: VecNormalize | None = None
     ) -> DictReplayBufferSamples:
         first, actions, last, dones, rewards, discounts = super()._get_samples(batch_inds, env)
-        obs, next_obs = self._gather(first, 0, env), self._gather(last, 1, env)
+        obs, next_obs = (
+            self.gather(rows, envs, after, env, {})
+            for after, (rows, envs) in enumerate(x.cpu().numpy().T for x in (first, last))
+        )
         return DictReplayBufferSamples(obs, actions, next_obs, dones, rewards, discounts)
 
     @staticmethod
     def _normalize_obs(obs: Any, env: VecNormalize | None = None) -> Any:
         return obs  # places
 
-    def _gather(
-        self, places: torch.Tensor, after: int, env: VecNormalize | None
+    def gather(
+        self,
+        rows: np.ndarray,
+        envs: np.ndarray,
+        after: int,
+        env: VecNormalize | None,
+        replaced: Parts,
     ) -> dict[str, torch.Tensor]:
-        rows, envs = places.cpu().numpy().T
-        parts = {key: array[rows, envs, after] for key, array in self.parts.items()}
+        """Return the observations before or `after` those steps, with some raw keys `replaced`."""
+        parts = {key: array[rows, envs, after] for key, array in self.parts.items()} | replaced
         arrays: Any = {key: part for key, part in parts.items() if part.dtype != object}
         if env is not None:
             arrays = env.normalize_obs(arrays)

@@ -19,12 +19,10 @@ def demonstration_buffer(model: OffPolicyAlgorithm, episodes: Sequence[Episode])
     for episode in episodes:
         if episode.reward is None:
             raise InputError(f"{episode.source} has no rewards, which SAC needs.")
-        # Without the last observation, the last step is of use only if nothing follows it.
-        known = episode.final_state is not None
         final = episode.final_state or {key: rows[-1] for key, rows in episode.state.items()}
         visited = {key: np.vstack([rows, final[key]]) for key, rows in episode.state.items()}
         states = _observations(model.observation_space, visited)
-        steps = episode.length if known or episode.terminated else episode.length - 1
+        steps = count_transitions(episode)
         actions = model.policy.scale_action(_flat(episode.action)).clip(-1, 1)
         for step in range(steps):
             done = step == steps - 1
@@ -36,6 +34,11 @@ def demonstration_buffer(model: OffPolicyAlgorithm, episodes: Sequence[Episode])
     if not buffer.size():
         raise InputError("The demonstrations hold no whole transition.")
     return buffer
+
+
+def count_transitions(episode: Episode) -> int:
+    """Without the last observation, the last step is of use only if nothing follows it."""
+    return episode.length - (episode.final_state is None and not episode.terminated)
 
 
 def _observations(space: spaces.Space[Any], states: Arrays) -> Any:

@@ -1,7 +1,7 @@
 """Soft actor-critic as an SB3 algorithm. `update.py` has its equations."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -18,13 +18,15 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from torch import Tensor
 
-from fastwam.agents.buffers import set_up_with_buffer
+from fastwam.agents.buffers import KeyedReplayBuffer, set_up_with_buffer
 from fastwam.agents.holds import Holds
+from fastwam.agents.keyed_sampling import BalancedSampler
 from fastwam.agents.learners import GraphLearner, Learner
 from fastwam.agents.precision import resolve_precision
 from fastwam.agents.sac_settings import check_settings, checked_policy_kwargs, split_auto
-from fastwam.agents.sampling import Batches
+from fastwam.agents.sampling import Batches, Sampler, make_sampler
 from fastwam.agents.update import Batch, Update
+from fastwam.envs.mixture import TASK_CODE
 from fastwam.errors import require_number
 from fastwam.nn.adamw import FusedAdamW
 from fastwam.policies.sac import FastSACPolicy
@@ -42,6 +44,9 @@ class FastSAC(SAC):
 
     The defaults are the tuned recipe. Arguments not listed here are SB3's own. The networks' shape
     is among those listed, and not in `policy_kwargs`.
+
+    Where the observation's last key is a one-hot `task_code`, each task has its own temperature and
+    range of values, and an equal share of the batches.
 
     Args:
         target_entropy: As in SB3, or "auto_0.5" for that multiple of "auto", -1 per action value.
@@ -66,6 +71,7 @@ class FastSAC(SAC):
         hold_rate: The chance at each of `correlated_steps`, in every second episode, that some of
             the action's values are held at random levels for a few steps.
         holds_start: Agent steps before the first hold. An easy task is solved sooner without them.
+        critic_arch: The critics' widths, where they differ from `net_arch`.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = dict.fromkeys(
@@ -105,10 +111,12 @@ class FastSAC(SAC):
         compiled: bool = True,
         hold_rate: float = 0.05,
         holds_start: int = 8000,
+        critic_arch: Sequence[int] | None = None,
         **kwargs: Any,
     ) -> None:
         kwargs["policy_kwargs"] = checked_policy_kwargs(kwargs.get("policy_kwargs"))
         self.net_arch = list(net_arch)
+        self.critic_arch = None if critic_arch is None else list(critic_arch)
         self.layer_norm = layer_norm
         self.n_critics = n_critics
         self.n_atoms = n_atoms
@@ -145,12 +153,18 @@ class FastSAC(SAC):
         """Draw `demonstration_share` of each batch from `buffer`."""
         self.demonstrations = buffer
         terminal = buffer.dones * (1 - buffer.timeouts)
-        self.observe_rewards(buffer.rewards[: buffer.size()], terminal[: buffer.size()])
+        rows, tasks = slice(buffer.size()), 0
+        if self.policy.tasks > 1 and isinstance(buffer, KeyedReplayBuffer):
+            tasks = buffer.parts[TASK_CODE][rows, :, 0].argmax(-1)
+        self.observe_rewards(buffer.rewards[rows], terminal[rows], tasks)
 
-    def observe_rewards(self, rewards: np.ndarray, terminal: ArrayLike) -> None:
+    def observe_rewards(
+        self, rewards: np.ndarray, terminal: ArrayLike, tasks: ArrayLike = 0
+    ) -> None:
         """Widen the critics' range for rewards that reach a buffer by another way than the env."""
-        for reward, ends in zip(rewards.ravel().tolist(), np.ravel(terminal), strict=True):
-            self.policy.head.observe(reward, bool(ends))
+        columns = (rewards, terminal, np.broadcast_to(tasks, rewards.shape))
+        for reward, ends, task in zip(*(np.ravel(x).tolist() for x in columns), strict=True):
+            self.policy.head.observe(reward, bool(ends), task)
 
     def learn(self, *args: Any, **kwargs: Any) -> Self:
         """As SB3's. Meanwhile, `train` may return before its updates are done."""
@@ -219,6 +233,10 @@ class FastSAC(SAC):
         sources = [(self.replay_buffer, batch_size - shown), (self.demonstrations, shown)]
         return self._batches.draw(sources, count, self._vec_normalize_env, self._generators.learner)
 
+    def _make_sampler(self, buffer: ReplayBuffer, flatten: Callable[[Any], Any]) -> Sampler:
+        balances = self.policy.tasks > 1 and isinstance(buffer, KeyedReplayBuffer)
+        return (BalancedSampler if balances else make_sampler)(buffer, self.gamma, flatten)
+
     def _sample_action(
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -253,7 +271,8 @@ class FastSAC(SAC):
         self._episode_steps = np.where(dones, 0, self._episode_steps + 1)
         rate, infos = self.hold_rate * (self.num_timesteps >= self.holds_start), list(infos)
         for env, (value, done) in enumerate(zip(reward.tolist(), dones.tolist(), strict=True)):
-            self.policy.head.observe(value, done and not infos[env].get(_TRUNCATED, False))
+            task = self._last_obs[TASK_CODE][env].argmax() if self.policy.tasks > 1 else 0  # type: ignore[index]
+            self.policy.head.observe(value, done and not infos[env].get(_TRUNCATED, False), task)
             is_early = self._episode_steps[env] < self.correlated_steps
             if self._holds.advance(env, done, rate * is_early, self._generators.explorer):
                 infos[env] = {**infos[env], _TRUNCATED: True}  # no return runs on into a hold
@@ -262,11 +281,12 @@ class FastSAC(SAC):
 
     def _setup_model(self) -> None:
         check_settings(self)
-        largest_product = self.batch_size * max(self.net_arch) ** 2
+        largest_product = self.batch_size * max(self.critic_arch or self.net_arch) ** 2
         can_compile = self.compiled and not self.takes_frames
         self.policy_kwargs.update(
             gamma=self.gamma,
             net_arch=self.net_arch,
+            critic_arch=self.critic_arch,
             n_critics=self.n_critics,
             n_atoms=self.n_atoms,
             layer_norm=self.layer_norm,
@@ -281,14 +301,16 @@ class FastSAC(SAC):
         self.target_entropy: float = -action_size * entropy if automatic else entropy
         self.learns_temperature, temperature = split_auto("ent_coef", self.ent_coef)
         require_number("ent_coef", temperature, least=1e-12 if self.learns_temperature else 0.0)
-        self.log_ent_coef: Tensor = torch.tensor([temperature], device=self.device).log()
+        self.log_ent_coef: Tensor = torch.tensor(
+            [temperature] * self.policy.tasks, device=self.device
+        ).log()
         self.actor_optimizer = FusedAdamW(self.policy.actor.parameters(), self.weight_decay)
         self.critic_optimizer = FusedAdamW(self.policy.critic.parameters(), self.weight_decay)
         self.temperature_optimizer = FusedAdamW([self.log_ent_coef])
         self.exploration_noise = torch.randn(self.n_envs, action_size)
         self._episode_steps = np.zeros(self.n_envs, int)
         self._holds = Holds(self.n_envs, action_size)
-        self._batches = Batches(self.policy, self.gamma, self.takes_frames)
+        self._batches = Batches(self.policy, self._make_sampler, self.takes_frames)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         if len(self.exploration_noise) != self.n_envs:  # `load` was given another number of envs

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fastwam.agents.sac import FastSAC
 
 _CRITIC_REDUCTIONS = ("min", "mean")
-_AGENTS_OWN = ("net_arch", "n_critics", "n_atoms", "layer_norm", "latent_size")
+_AGENTS_OWN = ("net_arch", "critic_arch", "n_critics", "n_atoms", "layer_norm", "latent_size")
 
 
 def split_auto(name: str, value: str | float) -> tuple[bool, float]:
@@ -49,6 +49,8 @@ def check_settings(model: "FastSAC") -> None:
     require_number("hold_rate", model.hold_rate, 0.0, 1.0)
     for width in model.net_arch or [0]:
         require_count("Each width in net_arch", width)
+    for width in [1] if model.critic_arch is None else model.critic_arch or [0]:
+        require_count("Each width in critic_arch", width)
     require_number("weight_decay", model.weight_decay, least=0.0)
     require_number("actor_average_rate", model.actor_average_rate, 1e-9, 1.0)
     require_number("noise_correlation", model.noise_correlation, 0.0, 1.0)

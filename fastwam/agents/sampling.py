@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 
 from fastwam.agents.update import Batch
+from fastwam.envs.mixture import TASK_CODE
 from fastwam.policies.sac import FastSACPolicy
 from fastwam.runs.seeds import own_randomness
 
@@ -34,8 +35,13 @@ class Transitions(NamedTuple):
 class Batches:
     """Draws from one buffer or several, in the form that `policy`'s update takes."""
 
-    def __init__(self, policy: FastSACPolicy, gamma: float, keeps_dicts: bool) -> None:
-        self._policy, self._gamma = policy, gamma
+    def __init__(
+        self,
+        policy: FastSACPolicy,
+        make_sampler: Callable[[ReplayBuffer, Callable[[Any], Any]], "Sampler"],
+        keeps_dicts: bool,
+    ) -> None:
+        self._policy, self._make_sampler = policy, make_sampler
         self._flatten = (lambda obs: obs) if keeps_dicts else policy.features
         self._samplers: dict[ReplayBuffer, Sampler] = {}
 
@@ -49,7 +55,7 @@ class Batches:
         """Return `count` stacked batches, each with the given number of rows from each buffer."""
         sizes = {buffer: size for buffer, size in sources if buffer is not None and size}
         self._samplers = {  # a user may have replaced a buffer
-            buffer: self._samplers.get(buffer) or make_sampler(buffer, self._gamma, self._flatten)
+            buffer: self._samplers.get(buffer) or self._make_sampler(buffer, self._flatten)
             for buffer in sizes
         }
         parts = [
@@ -67,7 +73,11 @@ class Batches:
 
     def _stack(self, drawn: Transitions, count: int) -> Any:
         obs, actions, next_obs, rewards, discounts = drawn
-        columns = (self._policy.head.rescale(rewards, discounts), discounts)
+        tasks: Any = 0
+        if self._policy.tasks > 1:
+            codes = obs[TASK_CODE] if isinstance(obs, dict) else self._policy.task_codes(obs)
+            tasks = codes.argmax(1).cpu().numpy()
+        columns = (self._policy.head.rescale(rewards, discounts, tasks), discounts)
         scalars = (torch.from_numpy(column[:, None]).to(actions) for column in columns)
         return tree_map(lambda x: x.unflatten(0, (count, -1)), (obs, actions, next_obs, *scalars))
 
@@ -99,20 +109,11 @@ class ArraySampler(Sampler):
     def draw(
         self, count: int, normalizer: VecNormalize | None, generator: np.random.Generator
     ) -> Transitions:
-        from fastwam.agents.compiled.replay import sum_returns
-
         buffer = _storage(self.buffer)
         if not buffer.size():
             self.buffer.sample(1)  # one that holds steps back then stores them
         firsts = generator.integers(buffer.size() * buffer.n_envs, size=count)
-        lasts, rewards, discounts = sum_returns(
-            (buffer.rewards, buffer.dones, buffer.timeouts),
-            firsts,
-            (buffer.pos - 1) % buffer.buffer_size,
-            getattr(buffer, "n_steps", 1),
-            float(getattr(buffer, "gamma", self._gamma)),
-            _reward_scale(normalizer),
-        )
+        lasts, rewards, discounts = n_step_returns(buffer, firsts, self._gamma, normalizer)
         scaling = _observation_scaling(normalizer, math.prod(buffer.obs_shape))
         return Transitions(
             self._take("observations", firsts, scaling),
@@ -182,6 +183,22 @@ def make_sampler(buffer: ReplayBuffer, gamma: float, flatten: Callable[[Any], An
     )
     fast = ArraySampler if storage.device.type == "cpu" else DeviceSampler
     return (fast if is_plain else Sampler)(buffer, gamma, flatten)
+
+
+def n_step_returns(
+    buffer: ReplayBuffer, firsts: np.ndarray, gamma: float, normalizer: VecNormalize | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the last place, the return and the discount of the transitions from `firsts`."""
+    from fastwam.agents.compiled.replay import sum_returns
+
+    return sum_returns(
+        (buffer.rewards, buffer.dones, buffer.timeouts),
+        firsts,
+        (buffer.pos - 1) % buffer.buffer_size,
+        getattr(buffer, "n_steps", 1),
+        float(getattr(buffer, "gamma", gamma)),
+        _reward_scale(normalizer),
+    )
 
 
 def _storage(buffer: ReplayBuffer) -> Any:

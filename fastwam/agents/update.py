@@ -28,7 +28,7 @@ class Batch(NamedTuple):
 class Agent(Protocol):
     """What an update changes, and its settings, which `FastSAC` explains."""
 
-    log_ent_coef: Tensor
+    log_ent_coef: Tensor  # of each task
     actor_optimizer: FusedAdamW
     critic_optimizer: FusedAdamW
     temperature_optimizer: FusedAdamW
@@ -51,11 +51,12 @@ class Update:
 
     def __call__(self, batch: Batch, learning_rate: Tensor, done: int) -> dict[str, Tensor]:
         """Make one update, after `done` earlier ones, and return its losses."""
-        temperature = self.agent.log_ent_coef.exp()
+        codes = self.agent.policy.task_codes(batch.observations.detach())
+        temperature = codes @ self.agent.log_ent_coef.exp()[:, None]
         target = self._critic_target(batch, temperature)
         losses = self._update_critics(batch, target, learning_rate)
         if done % self.agent.policy_delay == 0:
-            losses |= self._update_actor(batch, temperature, learning_rate)
+            losses |= self._update_actor(batch, codes, temperature, learning_rate)
         return {name: loss.detach().reshape(()) for name, loss in losses.items()}
 
     @torch.no_grad()
@@ -84,9 +85,9 @@ class Update:
         self.agent.critic_optimizer.step(gradients, learning_rate)
 
     def _update_actor(
-        self, batch: Batch, temperature: Tensor, learning_rate: Tensor
+        self, batch: Batch, codes: Tensor, temperature: Tensor, learning_rate: Tensor
     ) -> dict[str, Tensor]:
-        """Minimise temperature * log pi(a | s) - Q(s, a), and steer the entropy to its target."""
+        """Minimise temperature * log pi(a | s) - Q(s, a), and steer each task's entropy."""
         policy, obs = self.agent.policy, batch.observations.detach()
         actions, log_prob = policy.sample(obs, batch.noise)
         _, values = policy.head.read(policy.critic.forward(torch.cat([obs, actions], -1)))
@@ -95,12 +96,11 @@ class Update:
         self.agent.actor_optimizer.step(gradients, learning_rate)
         policy.actor_average.move_towards(policy.actor, self.agent.actor_average_rate)
 
-        entropy = -log_prob.detach().mean(0)
+        entropy = -log_prob.detach()
         if self.agent.learns_temperature:
-            self.agent.temperature_optimizer.step(
-                [entropy - self.agent.target_entropy], learning_rate
-            )
-        return {"actor_loss": loss, "entropy": entropy, "ent_coef": temperature}
+            excess = (codes * (entropy - self.agent.target_entropy)).mean(0)
+            self.agent.temperature_optimizer.step([excess], learning_rate)
+        return {"actor_loss": loss, "entropy": entropy.mean(), "ent_coef": temperature.mean()}
 
     def _reduce(self, predictions: Tensor, values: Tensor) -> Tensor:
         """Take (E, B, N) to (B, N): the critics' mean, or that of the one whose value is lowest."""

@@ -36,11 +36,15 @@ def main(cfg: DictConfig) -> None:
 
     with Job.claim("check", request) as job:
         recipe = EnvRecipe(settings.env, settings.wrapper, job.run.path).without_filming()
-        with closing(recipe.stack("wrappers")[0]) as env:
+        findings: list[Finding] = []
+        with ExitStack() as cleanup:
+            envs = [cleanup.enter_context(closing(env)) for env in recipe.stacks("wrappers")[0]]
             job.begin(request.config)
-            log.info("\n%s, innermost first:\n%s\n", recipe.name, _describe_layers(env))
-            findings = [_shown(finding) for finding in check_env(env, settings.eval.max_steps)]
-            findings.append(_shown(_rendering(env, settings.video, job.run.path / "frame.png")))
+            for index, (name, env) in enumerate(zip(recipe.tasks, envs, strict=True)):
+                log.info("\n%s, innermost first:\n%s\n", name, _describe_layers(env))
+                findings += map(_shown, check_env(env, settings.eval.max_steps))
+                frame = job.run.path / f"frame{f'_{index}' if envs[1:] else ''}.png"
+                findings.append(_shown(_rendering(env, settings.video, frame)))
         findings += map(_shown, _training(request.config, settings, job.run))
 
         failed = [finding.topic for finding in findings if finding.verdict == "FAILED"]

@@ -1,10 +1,12 @@
 """`fastwam collect`: record a scripted expert or a checkpoint as demonstrations."""
 
 import logging
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -72,27 +74,47 @@ def main(cfg: DictConfig) -> None:
         if settings.frames:
             recipe = replace(recipe, env=with_wrappers(recipe.env, ["camera"]))
 
-        with closing(recipe.training_env().env) as env:
-            policy = trained or _expert(env, recipe)
-            stored = _in_use(recipe)
+        with ExitStack() as cleanup:
+            envs = [cleanup.enter_context(closing(env)) for env in recipe.stacks("wrappers")[0]]
+            recorders = {
+                each.name: Recorder(
+                    Player(OneEnv(env), settings.deterministic, settings.max_steps, task=each.name),
+                    trained or _expert(env, each),
+                )
+                for each, env in zip(recipe.each, envs, strict=True)
+            }
+            stored, total = _in_use(recipe), settings.episodes * len(recorders)
             job.begin(own | stored)
-            recorder = Recorder(
-                Player(OneEnv(env), settings.deterministic, settings.max_steps), policy
-            )
             max_failures = None if settings.keep_failures else settings.max_failures
-            recordings = recorder.record(settings.episodes, settings.seed, max_failures)
-            recordings = _with_progress(recordings, settings.episodes)
-            write_recordings(out, recordings, recipe.name, stored, settings.overwrite)
+            recordings = chain.from_iterable(
+                recorder.record(settings.episodes, settings.seed, max_failures)
+                for recorder in recorders.values()
+            )
+            counted = _with_progress(recordings, total)
+            write_recordings(out, counted, recipe.name, stored, settings.overwrite)
 
-        result: dict[str, Any] = {"kept": settings.episodes, "played": recorder.played}
+        job.run.write_result(
+            "finished", task=recipe.name, out=str(out), kept=total, **_rates(recorders)
+        )
+        log.info("Wrote %d episodes to %s", total, out)
+
+
+def _rates(recorders: Mapping[str, Recorder]) -> dict[str, Any]:
+    """Log each task's success, and return it with their mean."""
+    rates = {}
+    for name, recorder in recorders.items():
         if recorder.successes is None:
-            log.info("%s has no success signal, so every episode is kept.", recipe.name)
+            log.info("%s has no success signal, so every episode is kept.", name)
         else:
-            rate = result["success_any"] = recorder.successes / recorder.played
+            rates[name] = recorder.successes / recorder.played
             counts = f"{recorder.successes} of {recorder.played} episodes"
-            log.info("Success rate on %s, any step: %.0f%% (%s)", recipe.name, 100 * rate, counts)
-        job.run.write_result("finished", task=recipe.name, out=str(out), **result)
-        log.info("Wrote %d episodes to %s", settings.episodes, out)
+            log.info("Success rate on %s, any step: %.0f%% (%s)", name, 100 * rates[name], counts)
+    result: dict[str, Any] = {"played": sum(recorder.played for recorder in recorders.values())}
+    if rates:
+        result["success_any"] = fmean(rates.values())
+    if len(rates) > 1:
+        result["tasks"] = {name: {"success_any": rate} for name, rate in rates.items()}
+    return result
 
 
 def _expert(env: Env, recipe: EnvRecipe) -> Predictor:

@@ -19,12 +19,13 @@ from fastwam.data.frame_cache import with_scaled_frames
 from fastwam.errors import InputError
 from fastwam.evaluation.evaluator import declared_aggregations
 from fastwam.evaluation.held_out import HeldOut
-from fastwam.evaluation.player import OneEnv, Player
-from fastwam.evaluation.scores import SUCCESS_FIELDS, Evaluation, describe_scores
+from fastwam.evaluation.player import OneEnv, Player, Rollout
+from fastwam.evaluation.scores import SUCCESS_FIELDS, Evaluation, describe_scores, describe_tasks
 from fastwam.policies.layout import Layout
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.seeds import first_evaluation_seed
 from fastwam.training.data import load_data, split_episodes
+from fastwam.training.envs import EnvRecipe
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +84,8 @@ def _set_timing(candidate: StoredPolicy, settings: EvalSettings) -> None:
 def _score_held_out(candidate: StoredPolicy, run: RunFolder) -> dict[str, Any]:
     checkpoint, layout = candidate.checkpoint, Layout(**candidate.checkpoint.read("layout.json"))
     episodes = load_data(parse(DataSettings, candidate.stored["data"]), True)
-    _, held = split_episodes(with_scaled_frames(episodes, layout.cameras, layout.resolution))
+    scaled = with_scaled_frames(episodes, layout.cameras, layout.resolution)
+    _, held = split_episodes(scaled, layout.tasks)
     held_out = HeldOut(held, layout)
     scores = {"metrics": held_out.errors(candidate.policy), **_clipping(candidate)}
     held_out.plot(candidate.policy, run.predictions)
@@ -97,18 +99,30 @@ def _clipping(candidate: StoredPolicy) -> dict[str, Any]:
     return {"clipped": watch.report()}
 
 
+def _play(
+    candidate: StoredPolicy, recipe: EnvRecipe, settings: EvalSettings
+) -> tuple[Evaluation, dict[str, dict[str, float]]]:
+    """Return the episodes of each task in turn, and their metrics."""
+    rollouts: list[Rollout] = []
+    first_seed, limit = first_evaluation_seed(settings.seed), candidate.stored["eval"]["max_steps"]
+    for each in recipe.each:
+        with closing(OneEnv(each.evaluation_env())) as envs:
+            player = Player(envs, settings.deterministic, limit, task=each.name)
+            rollouts += player.play(candidate.policy, first_seed, settings.episodes)
+            declared = declared_aggregations(envs)
+    return Evaluation(rollouts), Evaluation(rollouts).aggregate(declared)
+
+
 def _score(candidate: StoredPolicy, settings: EvalSettings, run: RunFolder) -> dict[str, Any]:
     if candidate.recipe is None:
         return _score_held_out(candidate, run)
-    with closing(OneEnv(candidate.recipe.evaluation_env())) as envs:
-        player = Player(envs, settings.deterministic, candidate.stored["eval"]["max_steps"])
-        first_seed = first_evaluation_seed(settings.seed)
-        evaluation = Evaluation(list(player.play(candidate.policy, first_seed, settings.episodes)))
-        metrics = evaluation.aggregate(declared_aggregations(envs))
-
+    evaluation, metrics = _play(candidate, candidate.recipe, settings)
     scores, intervals, columns = evaluation.scores(), evaluation.intervals(), evaluation.columns()
+    tasks = {"tasks": each} if (each := evaluation.task_scores()) else {}
     log.info(
-        "%s on %s, %d episodes", candidate.checkpoint.path, candidate.recipe.name, settings.episodes
+        "%s on %s, %d episodes%s%s",
+        *(candidate.checkpoint.path, candidate.recipe.name, settings.episodes),
+        *(" a task" if tasks else "", describe_tasks(tasks)),
     )
     for name in (name for name in _LABELS if name in scores):
         show = _FORMATS.get(name, "{:.0%}").format
@@ -123,6 +137,7 @@ def _score(candidate: StoredPolicy, settings: EvalSettings, run: RunFolder) -> d
         "task": candidate.recipe.name,
         "step": candidate.checkpoint.manifest["step"],
         **scores,
+        **tasks,
         **_clipping(candidate),
         "execute": candidate.policy.spec.execute,
         "delay": settings.delay,
@@ -130,6 +145,7 @@ def _score(candidate: StoredPolicy, settings: EvalSettings, run: RunFolder) -> d
         "metrics": metrics,
         "episodes": [
             {"seed": rollout.seed, "return": rollout.total_reward, "length": rollout.length}
+            | ({"task": rollout.task} if tasks else {})
             | {name: bool(columns[name][index]) for name in SUCCESS_FIELDS if name in columns}
             for index, rollout in enumerate(evaluation.rollouts)
         ],

@@ -72,6 +72,8 @@ def main(cfg: DictConfig) -> None:
 def _for_sb3(checkpoint: Checkpoint, policy: Policy, out: Path) -> tuple[dict[Path, bytes], str]:
     if not isinstance(actor := policy.actor, StepActor):
         raise InputError("Stock SB3 has no imitation policies. Try format=onnx.")
+    if policy.spec.tasks:
+        raise InputError("Stock SB3 cannot tell a policy its task. Try format=onnx.")
     algo = checkpoint.read("config.yaml")["algo"]
     env = SpacesOnlyEnv(policy.observation_space, policy.action_space)
     model = idle_agent(algo, env)

@@ -65,13 +65,14 @@ class StoredPolicy:
 
         recipe = EnvRecipe(config["env"], config["wrapper"], run.path)
         recipe = recipe.at(checkpoint.manifest.get("scheduled", {}))
-        with closing(recipe.stack(stack)[0]) as env:
-            if (trained := describe_spaces(policy)) != (given := describe_spaces(env)):
-                raise InputError(f"{path} maps {trained}, but {recipe.name} needs {given}.")
-            if settings.video.episodes:
-                open_camera(env, settings.video.resolution, settings.video.camera).close()
-        if task is not None or policy.spec.tasks:
-            policy = policy.for_task(task or recipe.name)
+        policy = policy if task is None else policy.for_task(task)
+        for each in recipe.each:
+            with closing(each.stack(stack)[0]) as env:
+                if (trained := describe_spaces(policy)) != (given := describe_spaces(env)):
+                    raise InputError(f"{path} maps {trained}, but {each.name} needs {given}.")
+                if settings.video.episodes:
+                    open_camera(env, settings.video.resolution, settings.video.camera).close()
+            policy.on(each.name)  # refuses a task that it does not know
         return cls(checkpoint, stored, policy, recipe)
 
 

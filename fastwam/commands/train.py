@@ -4,7 +4,6 @@ import logging
 import shlex
 import sys
 from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,12 @@ from omegaconf import DictConfig
 
 from fastwam.commands.filming import film
 from fastwam.config.nodes import flatten, is_under
+from fastwam.config.recipes import with_recipes
 from fastwam.config.request import Request
 from fastwam.config.resume import Plan, plan_run
 from fastwam.config.settings import TrainSettings, parse
 from fastwam.config.sweep import run_job
+from fastwam.config.tasks import task_names
 from fastwam.errors import FastwamError, InputError
 from fastwam.evaluation.scores import SCORE_FIELDS, describe_scores
 from fastwam.policies.policy import Policy
@@ -34,11 +35,14 @@ from fastwam.runs.trust import is_own, remember_as_own, untrusted_names
 from fastwam.training.agents import Traits
 from fastwam.training.envs import EnvRecipe, with_wrappers
 from fastwam.training.imitation import build_imitation
+from fastwam.training.inheritance import Parent
 from fastwam.training.parts import Parts, Setup
 from fastwam.training.reinforcement import build_reinforcement
 from fastwam.training.run import Run
 
 log = logging.getLogger(__name__)
+
+_TRAININGS_OWN = ("reward.path", "reward.signal", "reward.refit")
 
 
 def main(cfg: DictConfig) -> float | None:
@@ -48,14 +52,21 @@ def main(cfg: DictConfig) -> float | None:
 
 
 def read_request(cfg: DictConfig) -> Request:
-    """Resolve the config, with the wrappers that the algorithm needs among the env's."""
+    """Resolve the config, with the run's recipes, its parent's settings and its wrappers."""
     request = Request.from_hydra(cfg)
+    parent, env = Parent.of(request), request.config["env"]
+    circumstances = ["several_tasks"] if env and task_names(env)[1:] else []
+    circumstances += [parent.circumstance(request.config["algo"])] if parent else []
+    request = with_recipes(request, circumstances)
+    if parent is not None:
+        parent.bequeath(request)
+
     config = request.config
     needed = config.pop("algo_wrappers") + (["camera"] if config["algo"].get("frames") else [])
     if config["env"] is not None:
         config["env"] = with_wrappers(config["env"], needed)
     for key in request.typed:
-        if is_under(key, ["reward"]) and not is_under(key, ["reward.path", "reward.refit"]):
+        if is_under(key, ["reward"]) and not is_under(key, _TRAININGS_OWN):
             raise InputError(
                 f"{key} is for `fastwam reward`. Train on its folder, by reward.path=."
             )
@@ -141,7 +152,7 @@ def _open_folder(run: Run, plan: Plan, request: Request, run_log: RunLog) -> Non
         folder.add_resumption(record)
         log.info("Resuming at step %s.", f"{run.saved_steps:,}")
     else:
-        write_json(folder.provenance, record)
+        write_json(folder.provenance, record | _parentage(run.parts.setup))
     for key, (old, new) in plan.changes.items():
         log.info("%s changes from %s to %s.", key, old, new)
     for checkpoint in (folder.best, folder.last):
@@ -149,6 +160,13 @@ def _open_folder(run: Run, plan: Plan, request: Request, run_log: RunLog) -> Non
     folder.rewind_logs(run.log_sizes)
     for inner in (folder.videos, folder.metrics):
         inner.mkdir(exist_ok=True)
+
+
+def _parentage(setup: Setup) -> dict[str, Any]:
+    if setup.settings.init is None or (parent := setup.source) is None:
+        return {}
+    facts = {"step": parent.manifest["step"], "weights": parent.manifest["files"]["weights.pt"]}
+    return {"parent": {"checkpoint": str(parent.path.absolute()), **facts}}
 
 
 def _learn(run: Run, board: Board, request: Request) -> None:
@@ -181,8 +199,8 @@ def _film(run: Run, checkpoint: Checkpoint, board: Board) -> list[Path]:
     settings, recipe = run.settings, run.parts.setup.recipe
     if not settings.video.episodes or recipe is None:
         return []
-    loaded = read_policy(checkpoint, settings.device, trust=True)
-    policy = replace(Policy.of(loaded.spec, loaded.actor), task=run.parts.policy().task)
+    loaded = read_policy(checkpoint, settings.device, trust=True, config=run.parts.setup.config)
+    policy = Policy.of(loaded.spec, loaded.actor)
     videos = film(
         {"": (policy, recipe.at(checkpoint.manifest.get("scheduled", {})))},
         settings,

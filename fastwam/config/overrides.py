@@ -10,7 +10,7 @@ from hydra.errors import HydraException
 from fastwam.runs.installation import CONF
 
 _PATH_KEYS = (
-    r"\+*(run_dir|resume|checkpoint|out|runs|hydra\.sweep\.dir"
+    r"\+*(run_dir|resume|init|checkpoint|out|runs|hydra\.sweep\.dir"
     r"|.*\.(path|stats|cache_dir|save_dir|encoder|weights))"
 )
 _FLAGS_WITH_VALUE = r"-(c|p|i|cp|cn|cd)|--(cfg|package|info|config-(path|name|dir))"  # Hydra's

@@ -11,6 +11,7 @@ from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 from fastwam.config.data import DataSettings, TokenizerSettings
 from fastwam.config.nodes import Config
 from fastwam.config.request import explain
+from fastwam.envs.reward_signal import SIGNALS
 from fastwam.errors import InputError, require_count, require_number, suggest
 from fastwam.evaluation.scores import SCORE_FIELDS
 from fastwam.policies.limits import Limits
@@ -167,8 +168,15 @@ class RewardSettings:
     batch_size: int
     learning_rate: float
     refit: RefitSettings
+    signal: str | None = None
 
     def __post_init__(self) -> None:
+        if self.signal not in (None, *SIGNALS):
+            raise InputError(
+                f"reward.signal={self.signal} is unknown. {suggest(self.signal, SIGNALS)}"
+            )
+        if self.signal == "none" and self.path is None:
+            raise InputError("reward.signal=none leaves nothing to learn from without reward.path.")
         if self.method not in METHODS:
             hint = suggest(self.method, METHODS)
             raise InputError(f"reward.method={self.method} is unknown. {hint}")
@@ -177,6 +185,12 @@ class RewardSettings:
         require_count("reward.steps", self.steps)
         require_count("reward.batch_size", self.batch_size, least=8)
         require_number("reward.learning_rate", self.learning_rate, least=0.0)
+
+
+@dataclass
+class ResidualSettings:
+    scale: float | None = None
+    base: dict[str, Any] | None = None
 
 
 @dataclass
@@ -208,6 +222,8 @@ class TrainSettings(ReplaySettings):
     reward: RewardSettings | None = None
     limits: TrainLimits = field(default_factory=TrainLimits, kw_only=True)
     tracker: str | None = None
+    init: str | None = None
+    residual: ResidualSettings = field(default_factory=ResidualSettings)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -215,6 +231,8 @@ class TrainSettings(ReplaySettings):
         require_count("n_envs", self.n_envs)
         if self.tracker is not None:
             require_tracker(self.tracker)
+        if self.residual.scale is not None and self.residual.base is None:
+            raise InputError("residual.scale is for RL from an imitation policy, through init=.")
         if self.objective not in SCORE_FIELDS:
             hint = suggest(self.objective, SCORE_FIELDS)
             raise InputError(f"objective={self.objective} is not a score. {hint}")
@@ -222,3 +240,9 @@ class TrainSettings(ReplaySettings):
     @property
     def reward_path(self) -> str | None:
         return None if self.reward is None else self.reward.path
+
+    @property
+    def signal(self) -> str:
+        """What the agent gets from the env."""
+        chosen = None if self.reward is None else self.reward.signal
+        return chosen or ("none" if self.reward_path else "env")

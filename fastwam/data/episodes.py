@@ -61,6 +61,7 @@ class Episode:
         task: The task's name or its instruction, if the data has one.
         is_validation: Whether the data set marks it for validation.
         about: Its data set's description.
+        successes: (T,), whether the task was solved after each step, if the data says.
     """
 
     action: Arrays
@@ -74,6 +75,7 @@ class Episode:
     task: str | None = None
     is_validation: bool = False
     about: Description = field(default_factory=Description)
+    successes: np.ndarray | None = None
 
     @property
     def length(self) -> int:

@@ -82,6 +82,10 @@ def _write(demo: h5py.Group, recording: Recording) -> None:
     demo.attrs["terminated"] = episode.terminated  # `dones` cannot tell this from a time limit
     if recording.success is not None:
         demo.attrs["success"] = recording.success
+    if episode.task is not None:
+        demo.attrs["task"] = episode.task
+    if episode.successes is not None:
+        demo["successes"] = episode.successes
     demo["actions"] = episode.action["action"]
     demo["dones"] = (np.arange(episode.length) == episode.length - 1).astype(np.uint8)
     if episode.reward is not None:

@@ -21,15 +21,15 @@ class EpisodeJournal(Wrapper):
         layers: The stack's wrappers by name, whose parameters `set_parameter` can change.
     """
 
-    def __init__(self, env: Env, layers: Mapping[str, Env]) -> None:
+    def __init__(self, env: Env, layers: Mapping[str, object]) -> None:
         super().__init__(env)
         self._layers = layers
         self._stream = 0
         self._episode = 0
         self._obs: Any = None
         self._actions: list[Any] = []
-        self._parameters: dict[tuple[str, str], float] = {}
-        self._changes: list[tuple[int, str, str, float]] = []  # after how many actions; -1: reset
+        self._parameters: dict[tuple[str, str], Any] = {}
+        self._changes: list[tuple[int, str, str, Any]] = []  # after how many actions; -1: reset
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         """Start the next episode, or with `seed`, the first of a new stream of them."""
@@ -44,7 +44,7 @@ class EpisodeJournal(Wrapper):
         self._obs = result[0]
         return result
 
-    def set_parameter(self, layer: str, name: str, value: float) -> None:
+    def set_parameter(self, layer: str, name: str, value: Any) -> None:
         """Set an attribute of one of the stack's wrappers."""
         setattr(self._layers[layer], name, value)
         self._parameters[layer, name] = value

@@ -47,6 +47,17 @@ def normalize_fixed(
     return normalized
 
 
+def normalize_as(venv: VecEnv, kept: "ObservationNormalizer", reward_gamma: float | None) -> VecEnv:
+    """Normalise as another run did in the end, and from now on without change."""
+    if not kept.fields and reward_gamma is None:
+        return venv
+    normalized = _SplitVecNormalize(venv, list(kept.fields), None, reward_gamma)
+    for key, moments in _moments(normalized).items():
+        mean, std = kept.fields[key]
+        moments.mean, moments.var = mean, std**2 - normalized.epsilon
+    return normalized
+
+
 class _SplitVecNormalize(VecNormalize):
     """Lets observations have fixed moments, or a floor, while rewards keep their running ones."""
 

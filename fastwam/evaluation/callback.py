@@ -82,7 +82,7 @@ class EvalMetricCallback(EvalCallback):
         player = Player(raw_envs, deterministic, max_episode_steps, render)
         raw_folder = None if log_path is None else Path(log_path)
         self._evaluator = Evaluator(
-            player, seed, n_eval_episodes, stop_at, confirm_episodes, raw_folder
+            [player], seed, n_eval_episodes, stop_at, confirm_episodes, raw_folder
         )
         self._best_folder = None if best_model_save_path is None else Path(best_model_save_path)
         self._given_schedules = dict(schedules or {})
@@ -146,7 +146,7 @@ class EvalMetricCallback(EvalCallback):
             return self.model  # an imitation agent takes raw observations itself
         normalizer = ObservationNormalizer.of(self.model.get_vec_normalize_env())
         actor = StepActor(self.model.policy, normalizer)
-        return Policy.of(actor.spec(self._evaluator.player.envs.observation_space), actor)
+        return Policy.of(actor.spec(self._evaluator.players[0].envs.observation_space), actor)
 
     def _keep_best(self) -> bool:
         if self._best_folder is not None:

@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Reversible
+from collections.abc import Mapping, Reversible, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -21,6 +21,7 @@ from fastwam.runs.seeds import first_evaluation_seed
 _ALIASES = {"success": "success_final", "return": "return_mean"}
 _RECENT_EPISODES = 5
 
+Wave = tuple[int, int]  # a player's index, and the first of the seeds that it plays at once
 Rank = tuple[bool, float, float]
 WORST: Rank = (False, -math.inf, -math.inf)
 
@@ -43,12 +44,14 @@ class Verdict:
         scores: Those of `SCORE_FIELDS`, where there is an env.
         metrics: As `{metric: {aggregation: value}}`.
         extras: Further scalars for the logger, by their full names.
+        tasks: Each one's scores, where there are several. `scores` is then their mean.
     """
 
     scores: dict[str, float]
     metrics: dict[str, dict[str, float]]
     solved: bool = False
     extras: dict[str, float] = field(default_factory=dict)
+    tasks: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @property
     def rank(self) -> Rank:
@@ -59,13 +62,15 @@ class Verdict:
 
     def scalars(self) -> dict[str, float]:
         named = {f"{name}/{k}": x for name, kinds in self.metrics.items() for k, x in kinds.items()}
-        return {f"eval/{name}": x for name, x in (self.scores | named).items()} | self.extras
+        own = {f"eval_{k}/{task}": x for task, of in self.tasks.items() for k, x in of.items()}
+        return {f"eval/{name}": x for name, x in (self.scores | named).items()} | own | self.extras
 
 
 class Evaluator:
     """Plays `episodes` to score a policy, and `confirm_episodes` more to call it solved.
 
     Args:
+        players: One for each task. Every task must be solved.
         raw_folder: Receives a `.npy` for each `raw` metric at each evaluation.
 
     Attributes:
@@ -74,21 +79,21 @@ class Evaluator:
 
     def __init__(
         self,
-        player: Player,
+        players: Sequence[Player],
         seed: int,
         episodes: int,
         stop_at: float | None,
         confirm_episodes: int,
         raw_folder: Path | None,
     ) -> None:
-        self.player, self.stop_at, self._raw_folder = player, stop_at, raw_folder
-        first, wave = first_evaluation_seed(seed), player.envs.num_envs
+        self.players, self.stop_at, self._raw_folder = players, stop_at, raw_folder
+        first, wave = first_evaluation_seed(seed), players[0].envs.num_envs
         self._scored = range(first, first + episodes, wave)  # each wave's first seed
         self._confirming = range(self._scored.stop, self._scored.stop + confirm_episodes, wave)
-        self._played: dict[int, list[Rollout]] = {}
-        self._failures: Counter[int] = Counter()  # so far, by seed
+        self._played: dict[Wave, list[Rollout]] = {}
+        self._failures: Counter[Wave] = Counter()  # so far
         self._rests_until = 0  # the step before which a failed confirmation is not tried again
-        self.aggregations = declared_aggregations(player.envs)
+        self.aggregations = declared_aggregations(players[0].envs)
         self.schedules: Mapping[str, Watcher] = {}
 
     def watch(self, schedules: Mapping[str, Watcher], policy: Predictor) -> None:
@@ -100,7 +105,7 @@ class Evaluator:
             if metric not in (known := [*SCORE_FIELDS, *self.aggregations]):
                 hint = suggest(metric, known)
                 raise InputError(f"{problem}, which evaluation does not give. {hint}")
-            trial = self.player.play(policy, self._scored.start, 1)
+            trial = self.players[0].play(policy, self._scored.start, 1)
             if metric in SUCCESS_FIELDS and not Evaluation([*trial]).has_success:
                 raise InputError(f"{problem}, but the env has no success signal.")
 
@@ -124,21 +129,25 @@ class Evaluator:
             self._rests_until = 0
         if only_if_solved and not self._confirm(policy, step):
             return None
-        waves = [self._wave(policy, seed, self._scored.stop) for seed in self._scored]
-        evaluation = Evaluation([rollout for wave in waves for rollout in wave])
+        waves = product(range(len(self.players)), self._scored)
+        evaluation = Evaluation(
+            [r for w in waves for r in self._play(policy, w, self._scored.stop)]
+        )
         self._save_raw_metrics(evaluation, step)
         extras = {"eval/length_mean": float(np.mean([r.length for r in evaluation.rollouts]))}
         extras |= self._adapt_schedules(evaluation)
         metrics = evaluation.aggregate(self.aggregations)
-        return Verdict(evaluation.scores(), metrics, self._confirm(policy, step), extras)
+        solved = self._confirm(policy, step)
+        return Verdict(evaluation.scores(), metrics, solved, extras, evaluation.task_scores())
 
-    def _wave(self, policy: Predictor, seed: int, end: int) -> list[Rollout]:
-        """Play an episode on each env, with the seeds from `seed` up, once in an evaluation."""
-        if seed not in self._played:
-            episodes = min(self.player.envs.num_envs, end - seed)
-            self._played[seed] = list(self.player.play(policy, seed, episodes))
-            self._failures[seed] += sum(not played.success_final for played in self._played[seed])
-        return self._played[seed]
+    def _play(self, policy: Predictor, wave: Wave, end: int) -> list[Rollout]:
+        """Play an episode on each of a player's envs, once in an evaluation."""
+        if wave not in self._played:
+            player, seed = self.players[wave[0]], wave[1]
+            episodes = min(player.envs.num_envs, end - seed)
+            self._played[wave] = list(player.play(policy, seed, episodes))
+            self._failures[wave] += sum(not played.success_final for played in self._played[wave])
+        return self._played[wave]
 
     def _confirm(self, policy: Predictor, step: int) -> bool:
         """Say whether the task is solved. A failure costs steps, and as many pass before the next.
@@ -150,8 +159,8 @@ class Evaluator:
         known = set(self._played)
         if self._is_solved(policy):
             return True
-        fresh = (wave for seed, wave in self._played.items() if seed not in known)
-        self._rests_until = step + sum(rollout.length for wave in fresh for rollout in wave)
+        fresh = (played for wave, played in self._played.items() if wave not in known)
+        self._rests_until = step + sum(rollout.length for played in fresh for rollout in played)
         return False
 
     def _is_solved(self, policy: Predictor) -> bool:
@@ -162,14 +171,14 @@ class Evaluator:
         """
         if self.stop_at is None:
             return False
-        groups = (self._scored, self._confirming)
-        allowed = {g: math.floor((1 - self.stop_at) * (g.stop - g.start) + 1e-9) for g in groups}
-        waves = [(seed, group) for group in groups for seed in group]
-        waves.sort(key=lambda wave: (wave[0] not in self._played, -self._failures[wave[0]]))
-        for seed, group in waves:
-            rollouts = self._wave(policy, seed, group.stop)
-            allowed[group] -= sum(not rollout.success_final for rollout in rollouts)
-            if allowed[group] < 0:
+        groups, tasks = (self._scored, self._confirming), range(len(self.players))
+        waves = [((task, seed), group) for group in groups for seed in group for task in tasks]
+        waves.sort(key=lambda each: (each[0] not in self._played, -self._failures[each[0]]))
+        failed: Counter[tuple[int, range]] = Counter()
+        for wave, group in waves:
+            rollouts = self._play(policy, wave, group.stop)
+            failed[wave[0], group] += sum(not rollout.success_final for rollout in rollouts)
+            if failed[wave[0], group] > (1 - self.stop_at) * (group.stop - group.start) + 1e-9:
                 return False
         return Evaluation([r for wave in self._played.values() for r in wave]).has_success
 

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from fastwam.envs.monitor import Tally
 from fastwam.envs.success import SuccessSignal
 from fastwam.envs.types import Env, Info
-from fastwam.policies.policy import Predictor
+from fastwam.policies.policy import Policy, Predictor
 from fastwam.runs.seeds import own_randomness
 
 log = logging.getLogger(__name__)
@@ -26,6 +26,7 @@ class Rollout(Tally):
     """One episode's totals, with each metric's value at each step."""
 
     seed: int = 0
+    task: str | None = None
     metrics: dict[str, list[Any]] = field(default_factory=dict)
 
 
@@ -63,16 +64,20 @@ class Player:
         deterministic: Whether to take the policy's best action, or to sample.
         max_steps: Ends an episode that no time limit has ended, with a warning.
         render: Call `envs.render()` after each step.
+        task: The envs' name, which a policy with several tasks is told.
     """
 
     envs: VecEnv
     deterministic: bool = True
     max_steps: int = MAX_EPISODE_STEPS
     render: bool = False
+    task: str | None = None
     _warned: bool = False
 
     def start(self, policy: Predictor, seed: int, episodes: int = 1) -> Iterator[Moment]:
         """Reset env i with `seed + i`, and return the steps until the first `episodes` end."""
+        if self.task is not None and isinstance(policy, Policy):
+            policy = policy.on(self.task)
         self.envs.seed(seed)
         return self._steps(policy, self.envs.reset(), episodes)
 
@@ -80,7 +85,8 @@ class Player:
         """Yield the episodes with seeds from `first_seed` up, and spare the global generators."""
         seeds, signal = range(first_seed, first_seed + episodes), SuccessSignal()
         for start in range(0, episodes, self.envs.num_envs):
-            wave = [Rollout(seed=seed) for seed in seeds[start : start + self.envs.num_envs]]
+            own = seeds[start : start + self.envs.num_envs]
+            wave = [Rollout(seed=seed, task=self.task) for seed in own]
             running = dict(enumerate(wave))
             with own_randomness(seeds[start]):
                 for step in self.start(policy, seeds[start], len(wave)):

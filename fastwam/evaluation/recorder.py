@@ -46,8 +46,9 @@ class Recorder:
                 if failures >= max_failures:
                     raise FastwamError(
                         f"Gave up after {failures} failures in a row: {self.successes} of "
-                        f"{self.played} episodes succeeded, and nothing is written. Allow longer "
-                        "episodes, raise max_failures, or pass keep_failures=true."
+                        f"{self.played} episodes succeeded on {self.player.task}, and nothing is "
+                        "written. Allow longer episodes, raise max_failures, or pass "
+                        "keep_failures=true."
                     )
             else:
                 kept, failures = kept + 1, 0
@@ -58,8 +59,10 @@ class Recorder:
         seen = [_copy_parts(obs) for obs in (steps[0].obs, *(step.next_obs for step in steps))]
         actions = [step.actions[0].ravel() for step in steps]
         rewards = [float(step.infos[0].get("env_reward", step.rewards[0])) for step in steps]
+        successes = []
         for step in steps:
             tally.add(step.rewards[0], step.infos[0], SuccessSignal())
+            successes.append(bool(tally.success_final))
         terminated = steps[-1].dones[0] and not steps[-1].infos[0]["TimeLimit.truncated"]
 
         parts = {key: np.stack([parts[key] for parts in seen]) for key in seen[0]}
@@ -71,6 +74,8 @@ class Recorder:
             reward=np.array(rewards, np.float32),
             final_state={key: rows[-1] for key, rows in state.items()},
             terminated=bool(terminated),
+            task=self.player.task,
+            successes=None if tally.success_any is None else np.array(successes),
         )
         numbers = [*state.values(), episode.action["action"], np.array(rewards)]
         if not all(np.isfinite(values).all() for values in numbers):

@@ -44,6 +44,13 @@ class Evaluation:
     def scores(self) -> dict[str, float]:
         return {name: float(np.mean(values)) for name, values in self.columns().items()}
 
+    def task_scores(self) -> dict[str, dict[str, float]]:
+        """Return each task's scores, if there are several. They have equally many episodes."""
+        tasks: dict[str, list[Rollout]] = {}
+        for rollout in self.rollouts:
+            tasks.setdefault(str(rollout.task), []).append(rollout)
+        return {name: Evaluation(own).scores() for name, own in tasks.items() if len(tasks) > 1}
+
     def intervals(self) -> dict[str, tuple[float, float] | None]:
         """Return each score's 95% interval: Wilson's for success, and Student's for the rest."""
         return {
@@ -96,3 +103,10 @@ def describe_scores(scores: Mapping[str, Any]) -> str:
             f"success {scores['success_final']:.0%} (any step {scores['success_any']:.0%}), {text}"
         )
     return text
+
+
+def describe_tasks(scores: Mapping[str, Any]) -> str:
+    """Give each task a line, to follow the line of their mean."""
+    tasks = scores.get("tasks", {})
+    width = max(map(len, tasks), default=0)
+    return "".join(f"\n    {name:{width}}  {describe_scores(own)}" for name, own in tasks.items())

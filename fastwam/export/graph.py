@@ -25,9 +25,10 @@ class Graph(nn.Module):
         self.actor, self._spec = policy.actor, (spec := policy.spec)
         if policy.is_recurrent:
             raise InputError("A recurrent policy has a state, which the ONNX file cannot keep.")
-        if isinstance(self.actor, ChunkActor) and self.actor.network.tokenizer is not None:
+        chunking = [part for part in self.actor.modules() if isinstance(part, ChunkActor)]
+        if any(part.network.tokenizer is not None for part in chunking):
             raise InputError("bc_tokens generates its actions in a loop, which ONNX cannot hold.")
-        self.outputs = ["action", "chunk"] if isinstance(self.actor, ChunkActor) else ["action"]
+        self.outputs = ["action", "chunk"] if chunking else ["action"]
         self.description = describe_policy(spec)
         self.examples = {
             name: np.zeros((_EXAMPLE_BATCH, *facts["shape"]), facts["dtype"])

@@ -60,12 +60,13 @@ def _as_stock_sac(ours: FastSAC, env: SpacesOnlyEnv) -> SAC:
             "our agents it loads only algo=sac_classic. format=onnx takes any of them."
         )
     is_dict = isinstance(env.observation_space, spaces.Dict)
+    widths = {"pi": ours.net_arch, "qf": ours.critic_arch or ours.net_arch}
     stock = SAC(
         "MultiInputPolicy" if is_dict else "MlpPolicy",
         env,
         **{name: getattr(ours, name) for name in _SHARED_SETTINGS},
         n_steps=1 if is_dict else ours.n_steps,
-        policy_kwargs={"net_arch": ours.net_arch, "n_critics": ours.n_critics},
+        policy_kwargs={"net_arch": widths, "n_critics": ours.n_critics},
         device="cpu",
     )
     *hidden, (weight, bias) = _linear_layers(ours.policy.actor_average, 0)

@@ -10,6 +10,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from torch import Tensor, nn
 
 from fastwam.data.episodes import PREVIOUS, Arrays
+from fastwam.envs.mixture import TASK_CODE
 from fastwam.envs.normalize import FLAT_KEY, ObservationNormalizer
 from fastwam.policies.chunk_network import ChunkNetwork
 from fastwam.policies.codec import Codec
@@ -58,8 +59,13 @@ class StepActor(Actor):
         return self.network.predict(arrays, *args)
 
     def _prepare(self, inputs: dict[str, Tensor]) -> Tensor | dict[str, Tensor]:
-        obs = {key: inputs[key][:, 0] for key in self._wanted}
+        obs = {}
         for key, wanted in self._wanted.items():
+            if key == TASK_CODE and TASK_INDEX in inputs:
+                tasks = torch.arange(spaces.flatdim(wanted), device=inputs[TASK_INDEX].device)
+                obs[key] = (inputs[TASK_INDEX][:, None] == tasks).float()
+                continue
+            obs[key] = inputs[key][:, 0]
             if key in self._maps:
                 obs[key] = self._maps[key](obs[key]).float()
             elif is_image_space(wanted) and obs[key].shape[1:] != wanted.shape:

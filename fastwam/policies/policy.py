@@ -73,6 +73,10 @@ class Policy:
             raise InputError(f"This policy takes no task, so it cannot be told {name!r}.")
         return replace(self, task=find_task(name, self.spec.tasks))
 
+    def on(self, task: str) -> "Policy":
+        """Return the policy for an env of that name, unless it needs no task or has been told."""
+        return self.for_task(task) if self.spec.tasks and self.task is None else self
+
     def chunks(self, observation: Any, deterministic: bool = True) -> np.ndarray:
         """Return whole chunks: (H, A) for one observation, or (B, H, A) for a batch.
 
@@ -106,7 +110,9 @@ class Policy:
         inputs, is_batch = spec.read(observation)
         inputs = self._scaled(inputs)
         if isinstance(self.actor, StepActor) and self.actor.remembers:
-            actions, state = self.actor.recall(inputs, state, episode_start, deterministic)
+            actions, state = self.actor.recall(
+                self._told(inputs), state, episode_start, deterministic
+            )
             actions = self.watch.limit(actions.reshape(len(actions), 1, -1))
         elif spec.execute == spec.history == 1 and not self.delay and not spec.first_action:
             actions, state = self._chunks(inputs, deterministic)[:, 0], None
@@ -123,12 +129,15 @@ class Policy:
             inputs[key] = resize_frames(inputs[key], (width, height))
         return inputs
 
+    def _told(self, inputs: Arrays) -> Arrays:
+        if not self.spec.tasks:
+            return inputs
+        if self.task is None:
+            raise InputError(f"This policy needs a task. {suggest('', self.spec.tasks)}")
+        return {**inputs, TASK_INDEX: np.full(len(next(iter(inputs.values()))), self.task)}
+
     def _chunks(self, inputs: Arrays, deterministic: bool) -> np.ndarray:
-        if self.spec.tasks:
-            if self.task is None:
-                raise InputError(f"This policy needs a task. {suggest('', self.spec.tasks)}")
-            count = len(next(iter(inputs.values())))
-            inputs = {**inputs, TASK_INDEX: np.full(count, self.task)}
+        inputs = self._told(inputs)
         self.watch.look_at(inputs)
         tensors = {key: torch.from_numpy(x).to(self.actor.device) for key, x in inputs.items()}
         with torch.inference_mode():

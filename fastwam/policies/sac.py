@@ -11,6 +11,7 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor
 
+from fastwam.envs.mixture import count_tasks
 from fastwam.nn.background import Background
 from fastwam.nn.ensemble import EnsembleMLP
 from fastwam.policies.value_heads import CategoricalHead, ScalarHead
@@ -44,6 +45,7 @@ class FastSACPolicy(BasePolicy):
         n_atoms: int,
         layer_norm: bool,
         hidden_dtype: torch.dtype,
+        critic_arch: Sequence[int] | None = None,
         feature_size: int | None = None,  # where a subclass encodes the observation
         use_sde: bool = False,  # SB3 passes this to every off-policy policy
     ) -> None:
@@ -52,15 +54,17 @@ class FastSACPolicy(BasePolicy):
         self.arguments: dict[str, Any] = {
             "gamma": gamma,
             "net_arch": net_arch,
+            "critic_arch": critic_arch,
             "n_critics": n_critics,
             "n_atoms": n_atoms,
             "layer_norm": layer_norm,
         }
         obs_size = feature_size or spaces.flatdim(observation_space)
         action_size = spaces.flatdim(action_space)
-        self.head = CategoricalHead(n_atoms, gamma) if n_atoms > 1 else ScalarHead()
+        self.tasks = count_tasks(observation_space)
+        self.head = CategoricalHead(n_atoms, gamma, self.tasks) if n_atoms > 1 else ScalarHead()
         actor_sizes = [obs_size, *net_arch, 2 * action_size]
-        critic_sizes = [obs_size + action_size, *net_arch, self.head.size]
+        critic_sizes = [obs_size + action_size, *(critic_arch or net_arch), self.head.size]
         self.actor = EnsembleMLP(1, actor_sizes, layer_norm, hidden_dtype)
         self.critic = EnsembleMLP(n_critics, critic_sizes, layer_norm, hidden_dtype)
         self.actor_average = deepcopy(self.actor)
@@ -93,6 +97,10 @@ class FastSACPolicy(BasePolicy):
             return torch.cat([obs[key].flatten(1).float() for key in space.spaces], 1)
         flat: Tensor = obs.flatten(1).float()
         return flat
+
+    def task_codes(self, features: Tensor) -> Tensor:
+        """Return the one-hot code of each row's task, (B, tasks)."""
+        return features[:, -self.tasks :] if self.tasks > 1 else torch.ones_like(features[:, :1])
 
     def sample(self, obs: Tensor, noise: Tensor, acting: bool = False) -> tuple[Tensor, Tensor]:
         """Draw from the squashed Gaussian, for (B, O) observations and (B, A) standard noise.

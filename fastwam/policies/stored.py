@@ -18,17 +18,20 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from fastwam.data.episodes import Arrays
 from fastwam.data.stats import Stats
 from fastwam.data.stats_file import load_stats, stats_to_json
+from fastwam.envs.mixture import with_task_code
 from fastwam.envs.normalize import ObservationNormalizer
 from fastwam.envs.spaces import SpacesOnlyEnv, describe, space_from_json, space_to_json
 from fastwam.errors import InputError
-from fastwam.policies.actors import ChunkActor, StepActor
+from fastwam.policies.actors import Actor, ChunkActor, StepActor
 from fastwam.policies.chunk_network import ChunkNetwork
 from fastwam.policies.codec import Codec
 from fastwam.policies.layout import Layout
 from fastwam.policies.limits import Limits
 from fastwam.policies.pixel_sac import PixelSACPolicy
 from fastwam.policies.policy import Policy
+from fastwam.policies.residual import Base, ResidualActor
 from fastwam.policies.sac import FastSACPolicy
+from fastwam.policies.spec import Spec
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.runs.seeds import own_randomness
 from fastwam.runs.trust import require_trusted
@@ -36,6 +39,7 @@ from fastwam.tokenizer.processor import FILES, WaveletActionProcessor
 
 # Our networks from RL, by their kind in policy.json. Any other is of the kind "sb3".
 _OURS: dict[str, type[FastSACPolicy]] = {"sac": FastSACPolicy, "pixel_sac": PixelSACPolicy}
+_BASE_WEIGHTS = "base_weights.pt"
 
 
 def policy_files(policy: Policy, stats: Stats | None) -> dict[str, Any]:
@@ -47,16 +51,26 @@ def policy_files(policy: Policy, stats: Stats | None) -> dict[str, Any]:
         "weights.pt": actor.network.state_dict(),
         **({} if stats is None else {"stats.json": stats_to_json(stats)}),
     }
+    facts: dict[str, Any] = {"execute": spec.execute, "rate": spec.rate}
+    facts |= {"has_own_limits": spec.has_own_limits, "tasks": list(spec.tasks)}
+    if isinstance(actor, ResidualActor):
+        base, scale, actor = actor.base.actor, actor.base.scale, actor.shifter
+        files |= {**_chunk_files(base), _BASE_WEIGHTS: base.network.state_dict()}
+        facts["base"] = {"network": base.network.arguments, "scale": scale}
     if isinstance(actor, ChunkActor):
-        kind, files["layout.json"] = "chunks", asdict(actor.codec.layout)
-        files |= {} if actor.network.tokenizer is None else actor.network.tokenizer.to_files()
+        kind, files = "chunks", files | _chunk_files(actor)
     else:
         assert isinstance(actor, StepActor)
         kind = next((name for name, ours in _OURS.items() if type(actor.network) is ours), "sb3")
         files["normalizer.json"] = actor.normalizer.to_json()
     arguments = {} if kind == "sb3" else actor.network.arguments
-    facts = {"execute": spec.execute, "rate": spec.rate, "has_own_limits": spec.has_own_limits}
     return {**files, "policy.json": {"kind": kind, "network": arguments, **facts}}
+
+
+def _chunk_files(actor: ChunkActor) -> dict[str, Any]:
+    tokenizer = actor.network.tokenizer
+    tokens = {} if tokenizer is None else tokenizer.to_files()
+    return {"layout.json": asdict(actor.codec.layout), **tokens}
 
 
 def stored_stats(checkpoint: Checkpoint) -> Stats | None:
@@ -75,28 +89,63 @@ def read_policy(
     trust: bool,
     search_path: Iterable[str] = (),
     limits: Limits | None = None,
+    config: Mapping[str, Any] | None = None,
 ) -> Policy:
-    config = checkpoint.read("config.yaml")
+    """`config` takes the place of the checkpoint's own, which then needs no trust."""
+    config = config or checkpoint.read("config.yaml")
     if not trust:
-        require_trusted(config, checkpoint.path, search_path, ["algo"])
-    stored = checkpoint.read("spaces.json")
-    env = SpacesOnlyEnv(*(space_from_json(stored[side]) for side in ("observation", "action")))
+        require_trusted(config, checkpoint.path, search_path, {"algo", "residual"} & config.keys())
     described = _description(checkpoint, config["algo"])
     with own_randomness(0):  # building a network draws its first weights
-        network = _network(checkpoint, described, config["algo"], env).to(get_device(device))
-    network.load_state_dict(checkpoint.read("weights.pt"))
-
-    actor: ChunkActor | StepActor
-    if described["kind"] == "chunks":
-        actor = ChunkActor(network, Codec(network.layout, stats := stored_stats(checkpoint)))
-        spec = actor.spec(env.observation_space, env.action_space, described["execute"])
-        spec = replace(spec, ranges=spec.ranges or _ranges(stats, network.layout))
-    else:
-        normalizer = ObservationNormalizer.from_json(checkpoint.read("normalizer.json"))
-        actor = StepActor(network, normalizer)
-        spec = actor.spec(env.observation_space)
+        actor, spec = _read_actor(checkpoint, config, described, get_device(device))
     facts = {key: described[key] for key in ("rate", "has_own_limits") if key in described}
     return Policy.of((limits or Limits()).apply(replace(spec, **facts)), actor, quiet=False)
+
+
+def stored_spaces(checkpoint: Checkpoint) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
+    stored = checkpoint.read("spaces.json")
+    return space_from_json(stored["observation"]), space_from_json(stored["action"])
+
+
+def _read_actor(
+    checkpoint: Checkpoint,
+    config: Mapping[str, Any],
+    described: Mapping[str, Any],
+    device: torch.device,
+) -> tuple[Actor, Spec]:
+    if described["kind"] == "chunks":
+        return _read_chunk_actor(checkpoint, described, config["algo"], "weights.pt", device)
+    base = None
+    if "base" in described:
+        own, parts = {**described, **described["base"]}, config["residual"]["base"]
+        base = Base(*_read_chunk_actor(checkpoint, own, parts, _BASE_WEIGHTS, device), own["scale"])
+    observed, acted = (
+        stored_spaces(checkpoint) if base is None else (base.observation_space, base.action_space)
+    )
+    tasks = tuple(described.get("tasks", ()))
+    env = SpacesOnlyEnv(with_task_code(observed, len(tasks)) if tasks else observed, acted)
+    network = _step_network(described, config["algo"], env).to(device)
+    network.load_state_dict(checkpoint.read("weights.pt"))
+    actor = StepActor(network, ObservationNormalizer.from_json(checkpoint.read("normalizer.json")))
+    if base is None:
+        return actor, replace(actor.spec(observed), tasks=tasks)
+    return ResidualActor(base, actor), replace(base.spec, horizon=base.spec.execute)
+
+
+def _read_chunk_actor(
+    checkpoint: Checkpoint,
+    described: Mapping[str, Any],
+    algo: Mapping[str, Any],
+    weights: str,
+    device: torch.device,
+) -> tuple[ChunkActor, Spec]:
+    layout, stats = Layout(**checkpoint.read("layout.json")), stored_stats(checkpoint)
+    tokenizer, parts = stored_tokenizer(checkpoint), network_parts(algo)
+    network = ChunkNetwork(layout, tokenizer=tokenizer, **parts, **described["network"]).to(device)
+    network.load_state_dict(checkpoint.read(weights))
+    actor = ChunkActor(network, Codec(layout, stats))
+    spec = actor.spec(*stored_spaces(checkpoint), described["execute"])
+    return actor, replace(spec, ranges=spec.ranges or _ranges(stats, layout))
 
 
 def policy_name(algorithm: type[BaseAlgorithm], algo: Mapping[str, Any], env: Any) -> Any:
@@ -112,7 +161,8 @@ def policy_name(algorithm: type[BaseAlgorithm], algo: Mapping[str, Any], env: An
 def idle_agent(algo: Mapping[str, Any], env: SpacesOnlyEnv) -> BaseAlgorithm:
     """Build an agent only for its networks, with next to no buffer."""
     algorithm = resolve_name(algo["_target_"])
-    settings = {key: _build(value) for key, value in algo.items() if not key.startswith("_")}
+    unneeded = ("_", "replay_buffer_", "n_steps") if algo.get("replay_buffer_class") else "_"
+    settings = {key: _build(value) for key, value in algo.items() if not key.startswith(unneeded)}
     settings |= {"buffer_size": 1} if issubclass(algorithm, OffPolicyAlgorithm) else {}
     for key in settings.keys() & {"learning_rate", "clip_range", "clip_range_vf"}:
         settings[key] = settings[key](1.0) if callable(settings[key]) else settings[key]
@@ -148,18 +198,9 @@ def _description(checkpoint: Checkpoint, algo: Mapping[str, Any]) -> dict[str, A
     return {"kind": "chunks", "network": network, "execute": algo["execute"]}
 
 
-def _network(
-    checkpoint: Checkpoint,
-    described: Mapping[str, Any],
-    algo: Mapping[str, Any],
-    env: SpacesOnlyEnv,
-) -> Any:
+def _step_network(described: Mapping[str, Any], algo: Mapping[str, Any], env: SpacesOnlyEnv) -> Any:
     if described["kind"] == "sb3":  # only its algorithm knows all of its arguments
         return idle_agent(algo, env).policy
-    if described["kind"] == "chunks":
-        layout = Layout(**checkpoint.read("layout.json"))
-        tokenizer, parts = stored_tokenizer(checkpoint), network_parts(algo)
-        return ChunkNetwork(layout, tokenizer=tokenizer, **parts, **described["network"])
     channels_first: Any = BaseAlgorithm._wrap_env(DummyVecEnv([lambda: env]))
     sides = (channels_first.observation_space, channels_first.action_space)
     return _OURS[described["kind"]](

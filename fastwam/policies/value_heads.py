@@ -4,6 +4,7 @@ Shapes: E critics, a batch of B, and N outputs per critic.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,11 +17,14 @@ class ScalarHead(nn.Module):
     size = 1
     horizon = math.inf
 
-    def observe(self, reward: float, terminal: bool) -> None:
+    def observe(self, reward: float, terminal: bool, task: int = 0) -> None:
         """Take note of a reward that the env gave."""
 
-    def rescale(self, rewards: np.ndarray, discounts: np.ndarray) -> np.ndarray:
-        """Return the env's rewards in the units of the values."""
+    def forget(self) -> None:
+        """Forget those rewards."""
+
+    def rescale(self, rewards: np.ndarray, discounts: np.ndarray, tasks: Any = 0) -> np.ndarray:
+        """Return the env's rewards in the units of their tasks' values."""
         return rewards
 
     def read(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -42,32 +46,37 @@ class CategoricalHead(ScalarHead):
     The atoms span every value that the rewards seen so far allow. A return is a weighted mean of
     `reward / (1 - gamma)` for the steps that go on and of `reward` for a terminal step, so the
     least and the greatest of those bound it. Values are reported in units in which that span runs
-    from 0 to `1 / (1 - gamma)`, so learning is the same at any scale of reward.
+    from 0 to `1 / (1 - gamma)`, so learning is the same at any scale of reward. Each task has a span
+    of its own.
     """
 
     atoms: Tensor
 
-    def __init__(self, size: int, gamma: float) -> None:
+    def __init__(self, size: int, gamma: float, tasks: int = 1) -> None:
         super().__init__()
         self.size = size
         self.horizon = 1 / (1 - gamma)
-        self.low, self.high = math.inf, -math.inf  # in the env's units
+        self.low, self.high = np.full(tasks, np.inf), np.full(tasks, -np.inf)  # in the env's units
         self.register_buffer("atoms", torch.linspace(0, self.horizon, size), persistent=False)
 
     def get_extra_state(self) -> Tensor:
-        return torch.tensor([self.low, self.high], dtype=torch.float64)
+        return torch.from_numpy(np.concatenate([self.low, self.high]))
 
     def set_extra_state(self, state: Tensor) -> None:
-        self.low, self.high = state.tolist()
+        self.low, self.high = np.reshape(state.tolist(), (2, -1))
 
-    def observe(self, reward: float, terminal: bool) -> None:
+    def observe(self, reward: float, terminal: bool, task: int = 0) -> None:
         value = reward if terminal else reward * self.horizon
-        self.low, self.high = min(self.low, value), max(self.high, value)
+        self.low[task], self.high[task] = min(self.low[task], value), max(self.high[task], value)
 
-    def rescale(self, rewards: np.ndarray, discounts: np.ndarray) -> np.ndarray:
+    def forget(self) -> None:
+        self.low[:], self.high[:] = np.inf, -np.inf
+
+    def rescale(self, rewards: np.ndarray, discounts: np.ndarray, tasks: Any = 0) -> np.ndarray:
+        low, span = self.low[tasks], (self.high[tasks] - self.low[tasks]) / self.horizon
         # While all rewards are equal the span is empty, and any unit will do.
-        unit = (self.high - self.low) / self.horizon or max(1.0, abs(self.low))
-        rescaled: np.ndarray = (rewards + (discounts - 1) * self.low) / unit
+        unit = np.where(span == 0, np.maximum(1.0, abs(low)), span).astype(rewards.dtype)
+        rescaled: np.ndarray = (rewards + (discounts - 1) * low.astype(rewards.dtype)) / unit
         return rescaled
 
     def read(self, outputs: Tensor) -> tuple[Tensor, Tensor]:

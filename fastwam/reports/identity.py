@@ -62,12 +62,10 @@ def identify(config: Config) -> Identity:
     training = _in_use(env.pop("wrappers", None), catalogue)
     evaluation = _in_use(env.pop("eval_wrappers", None), catalogue)
     looks = {key: env.pop(key) for key in _LOOKS if key in env}
-    if _section(rest.get("reward")).get("path") is None:
-        rest.pop("reward", None)
-    else:
-        training.append(
-            ("camera", _section(catalogue.get("camera")))
-        )  # the reward looks through it
+    if (reward := _section(rest.get("reward"))).get("path") is None:
+        rest["reward"] = {"signal": reward.get("signal")}
+    else:  # the reward looks through the camera
+        training.append(("camera", _section(catalogue.get("camera"))))
     if all(wrapper.get("_target_") != _CAMERA for _, wrapper in training):
         looks = {}  # only the videos show them
 
@@ -78,7 +76,7 @@ def identify(config: Config) -> Identity:
     protocol |= {key: settings.pop(key) for key in _EVALUATION_RULES if key in settings}
     # Each task has its own demonstrations and reward model, under paths such as demos/<task>.hdf5.
     settings = {
-        key: value.replace(task, "<task>") if key.endswith((".path", ".stats")) else value
+        key: value.replace(task, "<task>") if key.endswith((".path", ".stats", "init")) else value
         for key, value in settings.items()
         if not key.endswith(_CACHE_KEYS)
     }

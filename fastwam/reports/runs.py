@@ -17,6 +17,7 @@ from fastwam.runs.folder import RunFolder
 CLOCKS = ("step", "sim_steps", "train_seconds")
 SUCCESS_SCORES = ("success_final", "success_any")
 STANDARD_SCORES = (*SUCCESS_SCORES, "return_mean")
+_TASK = "\t"  # between a task and its score, until `_by_task` parts them. No name holds it.
 
 Evaluation = dict[str, float]  # clocks and scores; a metric is named <metric>/<aggregation>
 
@@ -66,9 +67,32 @@ def read_runs(roots: Sequence[Path]) -> list[Run]:
             raise InputError(f"{root} holds no training run.")
         found |= below
     shared = os.path.commonpath([path.parent for path in found])
-    return [
+    runs = (
         _read(printable(str(path.relative_to(shared))), RunFolder(path), found[path])
         for path in sorted(found, key=lambda path: natural_order(str(path)))
+    )
+    return [each for run in runs for each in _by_task(run)]
+
+
+def _by_task(run: Run) -> list[Run]:
+    """A policy for several tasks counts as a run on each, whose setting is that list of tasks."""
+    tasks = {name.split(_TASK)[0]: None for name in run.last if _TASK in name}
+    if not tasks:
+        return [run]
+    settings = {**run.identity.settings, "env.task": run.identity.task}
+
+    def own(evaluation: Evaluation, prefix: str) -> Evaluation:
+        scores = {k.removeprefix(prefix): x for k, x in evaluation.items() if k.startswith(prefix)}
+        return {name: evaluation[name] for name in CLOCKS if name in evaluation} | scores
+
+    return [
+        replace(
+            run,
+            name=f"{run.name}:{task}",
+            identity=replace(run.identity, task=task, settings=settings),
+            evaluations=[own(evaluation, task + _TASK) for evaluation in run.evaluations],
+        )
+        for task in tasks
     ]
 
 
@@ -137,6 +161,8 @@ def _evaluation(record: dict[str, Any]) -> Evaluation:
     fields = {name: record.get(name) for name in (*CLOCKS, *STANDARD_SCORES)}
     for metric, aggregations in (record.get("metrics") or {}).items():
         fields |= {printable(f"{metric}/{kind}"): value for kind, value in aggregations.items()}
+    for task, scores in (record.get("tasks") or {}).items():
+        fields |= {printable(task) + _TASK + name: scores.get(name) for name in STANDARD_SCORES}
     evaluation = {name: float(value) for name, value in fields.items() if value is not None}
     if not all(map(math.isfinite, evaluation.values())):
         raise ValueError("a value is NaN or infinite")

@@ -31,10 +31,11 @@ class RelabellingBuffer:
         model: The reward model.
         batch_size: Frames that are scored at a time.
         keep_frames: Store the frames too, without loss, so that `relabel` can score them again.
+        adds: Add the model's reward to each step's own, which is otherwise never read.
 
     Attributes:
         storage: The agent's own buffer, which has only scored transitions.
-        recent: The latest rewards.
+        recent: The model's latest rewards.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class RelabellingBuffer:
         model: nn.Module,
         batch_size: int = 32,
         keep_frames: bool = False,
+        adds: bool = False,
     ) -> None:
         require_count("batch_size", batch_size)
         assert agent.replay_buffer is not None
@@ -50,6 +52,7 @@ class RelabellingBuffer:
         self.recent: deque[float] = deque(maxlen=RECENT_STEPS)
         self._staged: list[dict[str, Any]] = []
         self._frames = np.empty(self.storage.rewards.shape, object) if keep_frames else None
+        self._own = np.zeros_like(self.storage.rewards) if adds else None
         self._frame_shape: tuple[int, ...] = ()
         self._observe: Callable[[np.ndarray, np.ndarray], None] | None = (
             agent.observe_rewards if isinstance(agent, FastSAC) else None
@@ -59,12 +62,14 @@ class RelabellingBuffer:
     def add(
         self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: list[Any]
     ) -> None:
-        """Stage a step of each env. Its `reward` is never read."""
+        """Stage a step of each env."""
         if FRAME not in infos[0]:
             raise InputError("RelabellingBuffer needs envs that are wrapped in a RewardCamera.")
         step = deepcopy({"obs": obs, "next_obs": next_obs, "action": action, "done": done})
         step["infos"] = [{_TRUNCATED: info.get(_TRUNCATED, False)} for info in infos]
         self._staged.append({"step": step, "frames": np.stack([info[FRAME] for info in infos])})
+        if self._own is not None:
+            self._staged[-1]["reward"] = np.array(reward)
         if len(self._staged) * len(infos) >= self.batch_size:
             self.flush()
 
@@ -78,7 +83,9 @@ class RelabellingBuffer:
         rewards = score_frames(self.model, frames).reshape(len(staged), -1)
         rows = (self.storage.pos + np.arange(len(staged))) % self.storage.buffer_size
         for item, row, reward in zip(staged, rows, rewards, strict=True):
-            self.storage.add(reward=reward, **item["step"])
+            if self._own is not None:
+                self._own[row] = item["reward"]
+            self.storage.add(reward=reward + self._own_rewards(row), **item["step"])
             if self._frames is not None:
                 self._frames[row] = [zlib.compress(frame) for frame in item["frames"]]
         self.recent.extend(rewards.ravel().tolist())
@@ -103,7 +110,7 @@ class RelabellingBuffer:
         for start in range(0, len(kept), _ROWS_AT_ONCE):
             rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(kept)))
             rewards = score_frames(self.model, self._decode(kept[rows]))
-            self.storage.rewards[rows] = rewards.reshape(len(rows), -1)
+            self.storage.rewards[rows] = rewards.reshape(len(rows), -1) + self._own_rewards(rows)
             self._report(rows)
 
     def state_dict(self) -> dict[str, Any]:
@@ -113,6 +120,7 @@ class RelabellingBuffer:
             "frames": None if self._frames is None else self._kept(),
             "frame_shape": self._frame_shape,
             "recent": list(self.recent),
+            "own_rewards": None if self._own is None else self._own[: self.size()],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -120,6 +128,11 @@ class RelabellingBuffer:
         self.recent.extend(state["recent"])
         if self._frames is not None:
             self._frames[: len(state["frames"])] = state["frames"]
+        if self._own is not None:
+            self._own[: len(state["own_rewards"])] = state["own_rewards"]
+
+    def _own_rewards(self, rows: Any) -> Any:
+        return 0 if self._own is None else self._own[rows]
 
     def _kept(self) -> np.ndarray:
         if self._frames is None:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from fastwam.errors import NonFiniteError, require_count, require_number
 from fastwam.nn.adamw import FusedAdamW
 from fastwam.rewards.buffer import RelabellingBuffer
+from fastwam.rewards.demonstrations import ScoredDemonstrations
 from fastwam.rewards.fitted import FittedReward
 from fastwam.rewards.methods import Clips, Method, Progress
 from fastwam.runs.seeds import Stream, derive_seed, own_randomness
@@ -83,13 +84,17 @@ class Refit(BaseCallback):
     """
 
     def __init__(
-        self, reward: FittedReward, buffer: RelabellingBuffer, settings: RefitSettings
+        self,
+        reward: FittedReward,
+        buffer: RelabellingBuffer,
+        settings: RefitSettings,
+        shown: ScoredDemonstrations | None = None,
     ) -> None:
         super().__init__()
         self._reward, self._buffer, self._settings = reward, buffer, settings
         self._network = reward.model.get_submodule("network")
         self._descent = _Descent(self._network)
-        self._due = settings.every
+        self._due, self._shown = settings.every, shown
 
     def state_dict(self) -> dict[str, Any]:
         return {"due": self._due, "optimizer": self._descent.optimizer.state_dict()}
@@ -111,6 +116,8 @@ class Refit(BaseCallback):
         with own_randomness(derive_seed(self.model.seed or 0, Stream.REFIT, step)):
             self.logger.record("train/reward_loss", self._descent.run(self._loss, rates))
         self._buffer.relabel()
+        if self._shown is not None:
+            self._shown.relabel()
 
     def _loss(self) -> Tensor:
         method, settings = self._reward.method, self._settings

@@ -12,7 +12,7 @@ import torch
 from fastwam.errors import InputError
 from fastwam.runs.files import sync
 
-_ARRAY, _BLOBS = "__array__", "__blobs__"
+_ARRAY, _BLOBS, _DICTS = "__array__", "__blobs__", "__dicts__"
 
 
 def write_tensors(path: Path, content: Any) -> None:
@@ -34,6 +34,8 @@ def read_tensors(path: Path) -> Any:
 def _encode(value: Any) -> Any:
     """Turn NumPy's types, which `weights_only` refuses to load, into tensors and plain numbers."""
     if isinstance(value, np.ndarray) and value.dtype == object:
+        if value.size and isinstance(value.flat[0], dict):  # the infos in SB3's HerReplayBuffer
+            return {_DICTS: _encode(value.tolist())}
         return {_BLOBS: _encode(_pack(value))}
     if isinstance(value, np.ndarray):
         return {_ARRAY: torch.from_numpy(np.require(value, requirements=["C", "W"]))}
@@ -45,6 +47,8 @@ def _encode(value: Any) -> Any:
 def _decode(value: Any) -> Any:
     if isinstance(value, dict) and _ARRAY in value:
         return value[_ARRAY].numpy()
+    if isinstance(value, dict) and _DICTS in value:
+        return np.array(_decode(value[_DICTS]), object)
     if isinstance(value, dict) and _BLOBS in value:
         return _unpack(*_decode(value[_BLOBS]))
     return _map_children(_decode, value)

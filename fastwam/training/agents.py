@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from hydra.utils import get_class
-from stable_baselines3 import DQN
+from stable_baselines3 import DQN, HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -18,7 +19,7 @@ from fastwam.agents.sac_settings import check_observations
 from fastwam.config.nodes import build
 from fastwam.config.settings import TrainSettings
 from fastwam.envs.spaces import describe
-from fastwam.errors import InputError, require_count, require_number
+from fastwam.errors import InputError, require_count, require_number, suggest
 from fastwam.imitation.trainer import BehaviourCloning
 from fastwam.policies.stored import policy_name
 from fastwam.runs.machine import require_memory
@@ -26,6 +27,7 @@ from fastwam.runs.seeds import Stream, derive_seed
 from fastwam.training.devices import suits_gpu
 from fastwam.training.schedules import at_start
 
+_BUFFERS = {kind.__name__: kind for kind in (HerReplayBuffer, DictReplayBuffer, ReplayBuffer)}
 _JPEG_SAVING = 15  # a stack of three raw frames, over one encoded frame
 # SB3 takes any value for these, and fails late or not at all.
 _LEAST_COUNTS = {
@@ -144,11 +146,21 @@ def make_agent(
     # To SB3, "auto" is a GPU wherever there is one.
     spares_gpu = settings.device == "auto" and not suits_gpu(algo, envs.observation_space)
     live |= {"device": "cpu" if spares_gpu else settings.device, "env": envs}
+    if isinstance(name := algo.get("replay_buffer_class"), str):
+        live["replay_buffer_class"] = _buffer_class(name)
     algo = {**algo, "policy": policy_name(Traits.of(algo).algorithm, algo, envs)}
     agent: BaseAlgorithm = build(
         "algo", algo, seed=derive_seed(settings.seed, Stream.AGENT), **live
     )
     return agent
+
+
+def _buffer_class(name: str) -> type:
+    """Only SB3's own go by name, so that a stored config imports nothing this way."""
+    short = name.rpartition(".")[2] if name.startswith("stable_baselines3.") else name
+    if short not in _BUFFERS:
+        raise InputError(f"algo.replay_buffer_class={name} is unknown. {suggest(name, _BUFFERS)}")
+    return _BUFFERS[short]
 
 
 def _bytes(space: spaces.Space[Any]) -> int:

@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from fastwam.data.readers import read_episodes
 from fastwam.data.readers.selection import Selection
 from fastwam.data.stats import Stats, compute_stats, content_digest
 from fastwam.data.stats_file import load_stats
-from fastwam.data.tasks import of_tasks
+from fastwam.data.tasks import of_tasks, task_indices
 from fastwam.data.transforms import Transform, build_transforms
 from fastwam.errors import InputError, suggest
 
@@ -95,6 +96,9 @@ def load_data(settings: DataSettings, with_validation: bool = False) -> Demonstr
         for path, label, numbers in _exclusions(settings)
     ]
     chosen = [[_with_keys(episode, settings) for episode in each] for each in sets]
+    if len(sets) > 1:  # an episode that names no task has its file's name for one
+        named = zip(chosen, settings.paths, strict=True)
+        chosen = [[replace(e, task=e.task or path.stem) for e in each] for each, path in named]
     episodes = list(Demonstrations([episode for each in chosen for episode in each]))
     if settings.task_names:
         episodes = of_tasks(episodes, settings.task_names)
@@ -182,9 +186,19 @@ def hold_out(episodes: Sequence[Episode], every: int) -> tuple[list[Episode], li
     return [e for i, e in enumerate(episodes) if i not in held], [episodes[i] for i in held]
 
 
-def split_episodes(episodes: Sequence[Episode]) -> tuple[list[Episode], list[Episode]]:
-    """Return the episodes to fit, and those to judge by where there is no simulator."""
-    fitting, held = hold_out(episodes, _HOLD_OUT_EVERY)
+def split_episodes(
+    episodes: Sequence[Episode], tasks: Sequence[str] = ()
+) -> tuple[list[Episode], list[Episode]]:
+    """Return the episodes to fit, and those to judge by where there is no simulator.
+
+    Each of `tasks` is split by itself, so that none is left with nothing to fit.
+    """
+    groups = [episodes]
+    if tasks and not any(episode.is_validation for episode in episodes):
+        indices = task_indices(episodes, tasks)
+        groups = [list(compress(episodes, indices == task)) for task in np.unique(indices)]
+    splits = [hold_out(group, _HOLD_OUT_EVERY) for group in groups]
+    fitting, held = ([e for split in splits for e in split[side]] for side in (0, 1))
     if all(episode.length < 2 for episode in held):
         raise InputError("The data is too short to hold any out: no episode has two steps.")
     return fitting, held
@@ -197,7 +211,7 @@ def select_rows(arrays: Arrays, index: slice | np.ndarray) -> Arrays:
 def _part(episode: Episode, steps: slice) -> Episode:
     frames = {key: lambda key=key: episode.frames[key][steps] for key in episode.frames}
     action, state = (select_rows(side, steps) for side in (episode.action, episode.state))
-    cut = replace(episode, reward=None, final_state=None)
+    cut = replace(episode, reward=None, successes=None, final_state=None)
     return replace(cut, action=action, state=state, frames=LazyFrames(frames))
 
 

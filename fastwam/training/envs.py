@@ -1,19 +1,24 @@
 """Builds envs and their wrapper stacks from a config."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
+from fastwam.agents.task_shares import MIXTURE
 from fastwam.config.nodes import build
+from fastwam.config.tasks import task_key, task_names
+from fastwam.data.tasks import find_task
 from fastwam.envs.contract import check_first_calls, require_learnable_spaces
 from fastwam.envs.journal import EpisodeJournal
+from fastwam.envs.mixture import TaskMixture
 from fastwam.envs.monitor import EpisodeMonitor
+from fastwam.envs.spaces import describe
 from fastwam.envs.types import Env
 from fastwam.envs.workers import WorkerVecEnv
 from fastwam.envs.wrappers import RoundedActions
@@ -23,12 +28,15 @@ from fastwam.training.schedules import at_start, is_schedule
 
 STACKS = ("wrappers", "eval_wrappers")
 
-OuterWrapper = Callable[[Env], Env] | None
+OuterWrapper = Callable[[Env, int], Env]  # also takes the index of the env's task
 
 
 @dataclass(frozen=True)
 class EnvRecipe:
-    """The `env` and `wrapper` configs, and the folder under which wrappers write."""
+    """The `env` and `wrapper` configs, and the folder under which wrappers write.
+
+    Where `env` names several tasks, what builds one env builds the first one's.
+    """
 
     env: Mapping[str, Any]
     wrapper: Mapping[str, Any]
@@ -44,26 +52,54 @@ class EnvRecipe:
                     hint = suggest(name, self.wrapper)
                     raise InputError(f"env.{stack} lists {name}, which is not a wrapper. {hint}")
 
+    @cached_property
+    def tasks(self) -> list[str]:
+        return task_names(self.env)
+
     @property
     def name(self) -> str:
-        """The task, such as push-v3 or Pendulum-v1."""
-        return str(self.env.get("task") or self.env.get("id") or self.env["_target_"])
+        """The task, such as push-v3 or Pendulum-v1, or a short name for several."""
+        if not isinstance(given := self.env.get(task_key(self.env)), list):
+            return str(given)
+        return "+".join(self.tasks[:2]) + (f"+{len(given) - 2}" if given[2:] else "")
+
+    @property
+    def each(self) -> list["EnvRecipe"]:
+        """A recipe for each task."""
+        key = task_key(self.env)
+        if not isinstance(given := self.env.get(key), list) and len(self.tasks) == 1:
+            return [self]
+        listed = given if isinstance(given, list) else self.tasks
+        return [replace(self, env={**self.env, key: task}) for task in listed]
 
     @property
     def simulator(self) -> dict[str, Any]:
-        return {key: value for key, value in self.env.items() if key not in STACKS}
+        return {key: value for key, value in self.each[0].env.items() if key not in STACKS}
 
-    def training_env(self, outer: OuterWrapper = None) -> EpisodeJournal:
-        env, layers = self.stack("wrappers")
-        return EpisodeJournal(env if outer is None else outer(env), layers)
+    def training_env(
+        self, outer: OuterWrapper = lambda env, _: env, policy_tasks: Sequence[str] = ()
+    ) -> EpisodeJournal:
+        """With `policy_tasks`, each observation says which of those its episode is."""
+        envs, layers = self.stacks("wrappers")
+        if not policy_tasks:
+            return EpisodeJournal(outer(envs[0], 0), layers)
+        indices = [find_task(name, policy_tasks) for name in self.tasks]
+        wrapped = {index: outer(env, index) for index, env in zip(indices, envs, strict=True)}
+        mixture = TaskMixture(wrapped, len(policy_tasks))
+        return EpisodeJournal(mixture, {**layers, MIXTURE: mixture})
 
     def evaluation_env(self) -> Env:
         return self.stack("eval_wrappers")[0]
 
     def training_envs(
-        self, count: int, subprocess: bool, outer: OuterWrapper, stop: StopRequest
+        self,
+        count: int,
+        subprocess: bool,
+        outer: OuterWrapper,
+        policy_tasks: Sequence[str],
+        stop: StopRequest,
     ) -> VecEnv:
-        make = partial(self.training_env, outer)
+        make = partial(self.training_env, outer, policy_tasks)
         if not subprocess:
             return DummyVecEnv([make] * count)
         with closing(make()):
@@ -90,6 +126,23 @@ class EnvRecipe:
         }
         return replace(self, wrapper=wrappers)
 
+    def stacks(self, stack: str) -> tuple[list[Env], dict[str, object]]:
+        """Return each task's env, and by each wrapper's name what sets its attributes in all."""
+        with ExitStack() as on_failure:
+            built = []
+            for recipe in self.each:
+                built.append(recipe.stack(stack))
+                env, first = on_failure.enter_context(closing(built[-1][0])), built[0][0]
+                theirs, ours = (
+                    f"{describe(x.observation_space)} to {x.action_space}" for x in (first, env)
+                )
+                if ours != theirs:
+                    both = f"{self.tasks[0]} maps {theirs}, and {recipe.name} {ours}"
+                    raise InputError(f"The tasks' spaces must agree, but {both}.")
+            on_failure.pop_all()
+        layers = {name: _InEveryTask([own[name] for _, own in built]) for name in self.env[stack]}
+        return [env for env, _ in built], {**layers}
+
     def stack(self, stack: str) -> tuple[Env, dict[str, Env]]:
         env, layers = _build_layer("env", self.simulator), {}
         for name in self.env[stack]:
@@ -105,6 +158,17 @@ class EnvRecipe:
         if isinstance(env.action_space, gym.spaces.Box) and env.action_space.dtype.kind in "biu":
             env = RoundedActions(env)
         return (env if isinstance(env, EpisodeMonitor) else EpisodeMonitor(env)), layers
+
+
+class _InEveryTask:
+    """Passes an assignment on to the same wrapper of each task."""
+
+    def __init__(self, layers: Sequence[Env]) -> None:
+        vars(self)["layers"] = layers
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        for layer in vars(self)["layers"]:
+            setattr(layer, name, value)
 
 
 def with_wrappers(env: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:

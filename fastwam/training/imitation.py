@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Generator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -16,10 +15,12 @@ from fastwam.config.settings import TrainSettings
 from fastwam.data.chunks import pool
 from fastwam.data.episodes import Demonstrations, Episode
 from fastwam.data.frame_cache import frames_digest, with_scaled_frames
+from fastwam.data.tasks import find_task
 from fastwam.errors import InputError
 from fastwam.evaluation.evaluator import Evaluator
 from fastwam.evaluation.held_out import HeldOut
 from fastwam.imitation.trainer import BehaviourCloning
+from fastwam.policies.actors import ChunkActor
 from fastwam.policies.codec import Codec, LazySamples
 from fastwam.policies.layout import Layout
 from fastwam.policies.limits import range_with_margin
@@ -39,6 +40,12 @@ from fastwam.training.layout import (
 from fastwam.training.matching import matched_data
 from fastwam.training.parts import Parts, Setup, Stateful
 from fastwam.training.tokenizer import make_tokenizer
+from fastwam.training.warm_start import (
+    extended_codec,
+    extended_limits,
+    load_weights,
+    require_same_data,
+)
 
 log = logging.getLogger(__name__)
 
@@ -46,28 +53,37 @@ _TOKENIZER_VALUES = 10_000_000  # the most that it is fitted to, from evenly spa
 
 
 def build_imitation(setup: Setup) -> Parts:
-    settings, episodes, last = setup.settings, _demonstrations(setup), setup.last
-    layout = make_layout(settings, episodes)
+    settings, episodes, source = setup.settings, _demonstrations(setup), setup.source
+    parent = setup.inherited
+    inherited = parent.actor.codec if parent and isinstance(parent.actor, ChunkActor) else None
+    if inherited is not None:
+        require_same_data(inherited, episodes[0])
+    layout = inherited.layout if inherited else make_layout(settings, episodes, bool(setup.tasks))
+    for name in setup.recipe.tasks if setup.recipe and (setup.tasks or layout.tasks) else ():
+        _require_task(name, layout)
 
     evaluator: Evaluator | HeldOut
     sides: tuple[Any, Any]
     if setup.recipe is None:
         # Frames are cached for whole episodes, before any is split.
-        fitting, held = split_episodes(_with_frames(episodes, layout))
+        fitting, held = split_episodes(_with_frames(episodes, layout), layout.tasks)
         evaluator = HeldOut(held, layout)
-        sides = observed_space(layout), _limits_of(fitting, settings.limits.margin)
+        sides = observed_space(layout), _limits_of(fitting, settings.limits.margin, parent)
     else:
-        env = setup.cleanup.enter_context(closing(setup.recipe.evaluation_env()))
+        env = setup.evaluation_envs[0][0]
         episodes = matched_data(episodes, settings.data, setup.recipe, env, layout.cameras)
-        evaluator, sides = setup.evaluator(env), (env.observation_space, env.action_space)
+        evaluator, sides = setup.evaluator(), (env.observation_space, env.action_space)
         fitting, held = _with_frames(episodes, layout), []
         if settings.data.previous_action:
             fitting, layout = _with_first_action(fitting, layout)
 
-    stats = stored_stats(last) if last else imitation_stats(settings, layout, fitting)
-    codec = fitted_codec(layout, stats, fitting)
+    if inherited is None:
+        stats = stored_stats(source) if source else imitation_stats(settings, layout, fitting)
+        codec = fitted_codec(layout, stats, fitting)
+    else:
+        codec = extended_codec(Codec(layout, inherited.stats), fitting)
     samples = LazySamples(codec, fitting)
-    tokenizer = stored_tokenizer(last) if last else _new_tokenizer(settings, samples)
+    tokenizer = stored_tokenizer(source) if source else _new_tokenizer(settings, samples)
     model = _make_model(setup, codec, sides, tokenizer)
     model.set_samples(samples)
     log.info("Fitting %d of %d episodes.", len(fitting), len(episodes))
@@ -86,8 +102,9 @@ def build_imitation(setup: Setup) -> Parts:
 
 def _demonstrations(setup: Setup) -> Demonstrations:
     settings = setup.settings
-    if settings.reward_path:
-        raise InputError("reward.path is set, but imitation takes no reward.")
+    if settings.reward_path or settings.signal != "env":
+        key = "reward.path" if settings.reward_path else "reward.signal"
+        raise InputError(f"{key} is set, but imitation takes no reward.")
     if (episodes := setup.demonstrations) is None:
         raise InputError("data.path= is required for imitation.")
     if settings.noise["type"] != "none":
@@ -100,7 +117,18 @@ def _with_frames(episodes: Sequence[Episode], layout: Layout) -> list[Episode]:
     return with_scaled_frames(episodes, layout.cameras, layout.resolution)
 
 
-def _limits_of(episodes: Sequence[Episode], margin: float | None) -> spaces.Box:
+def _require_task(name: str, layout: Layout) -> None:
+    try:
+        find_task(name, layout.tasks)
+    except InputError as error:
+        raise InputError(f"The env's task has no demonstrations. {error}") from error
+
+
+def _limits_of(
+    episodes: Sequence[Episode], margin: float | None, parent: Policy | None
+) -> spaces.Box:
+    if parent is not None:
+        return extended_limits(parent.action_space, episodes)
     actions = np.hstack(list(pool([episode.action for episode in episodes]).values()))
     if margin is None:
         return spaces.Box(-np.inf, np.inf, actions.shape[1:])
@@ -110,7 +138,8 @@ def _limits_of(episodes: Sequence[Episode], margin: float | None) -> spaces.Box:
 def _with_first_action(episodes: list[Episode], layout: Layout) -> tuple[list[Episode], Layout]:
     """An env gives no action before an episode's first, so their mean stands in for one."""
     first = {key: np.mean([e.action[key][0] for e in episodes], axis=0) for key in layout.action}
-    listed = {key: values.tolist() for key, values in first.items()}
+    listed = layout.first_action or {key: values.tolist() for key, values in first.items()}
+    first = {key: np.array(values, first[key].dtype) for key, values in listed.items()}
     return [e.with_previous_action(first) for e in episodes], replace(layout, first_action=listed)
 
 
@@ -129,18 +158,20 @@ def _make_model(
     live = {**setup.schedules.live, **network_parts(settings.algo), "device": settings.device}
     seed = derive_seed(settings.seed, Stream.AGENT)
     model: BehaviourCloning = build("algo", own, codec, *sides, tokenizer, seed=seed, **live)
-    if setup.last is None:
+    if setup.source is None:
         model.load_pretrained()
+    elif setup.inherited is not None:
+        for network in (model.learner, model.policy):
+            load_weights(network, setup.inherited.actor.network)
     return model
 
 
 def _acting(model: BehaviourCloning, setup: Setup, data_rate: float | None) -> Policy:
-    """Return the model's policy with the run's limits and rate, and told the env's task."""
+    """Return the model's policy with the run's limits and rate."""
     spec = replace(
         model.actor.spec, rate=setup.rate or data_rate, has_own_limits=setup.recipe is None
     )
-    policy = Policy.of(setup.settings.limits.apply(spec), model.actor.actor)
-    return policy.for_task(setup.recipe.name) if spec.tasks and setup.recipe else policy
+    return Policy.of(setup.settings.limits.apply(spec), model.actor.actor)
 
 
 class _Imitator(Sb3Agent):

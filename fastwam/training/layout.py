@@ -32,7 +32,7 @@ _USUAL_CHANGE = 1 / 3  # what a state value's change over one step is scaled to
 _MOST_GAIN = 30.0  # or a sensor's noise would be enlarged like motion
 
 
-def make_layout(settings: TrainSettings, episodes: Sequence[Episode]) -> Layout:
+def make_layout(settings: TrainSettings, episodes: Sequence[Episode], by_task: bool) -> Layout:
     algo, normalizer, first = settings.algo, settings.normalizer, episodes[0]
     sizes = first.sizes
     cameras = _cameras(algo["frames"], first)
@@ -63,7 +63,7 @@ def make_layout(settings: TrainSettings, episodes: Sequence[Episode]) -> Layout:
         cover_actions=_covers_actions(settings),
         history=settings.data.history,
         angles=[i for i in _angles(settings.data.angles or (), episodes) if i < state_dims],
-        tasks=_tasks(settings.data.by_task, episodes),
+        tasks=_tasks(by_task or settings.data.by_task, episodes),
         names=names,
     )
 
@@ -183,7 +183,9 @@ def _angles(listed: Sequence[Any], episodes: Sequence[Episode]) -> list[int]:
 def _tasks(by_task: bool, episodes: Sequence[Episode]) -> list[str]:
     tasks = distinct_tasks(episode.task for episode in episodes)
     if by_task and (unnamed := [episode for episode in episodes if not episode.task]):
-        raise InputError(f"data.by_task is set, but {unnamed[0].source} names no task.")
+        raise InputError(
+            f"The policy is to be told its task, but {unnamed[0].source} names no task."
+        )
     if not by_task and tasks[1:]:
         log.info("The data has %d tasks. data.by_task=true tells the policy which.", len(tasks))
     return tasks if by_task else []

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from fastwam.config.data import DataSettings
+from fastwam.config.tasks import task_key, task_names
 from fastwam.data.chunks import pool
 from fastwam.data.episodes import PREVIOUS, Demonstrations
 from fastwam.envs.normalize import FLAT_KEY, float_fields
@@ -131,9 +132,10 @@ def _compare_settings(
         filmed = view(recorded["env"], recorded["wrapper"])
         if filmed != (own := view(recipe.env, recipe.wrapper)):
             raise InputError(f"{where} was filmed with {filmed}, but this run's env has {own}.")
-    task = recorded_task(recorded)
-    if task and task != recipe.name:
-        log.warning("%s was recorded on %s, but this run is on %s.", where, task, recipe.name)
+    tasks = task_names(recorded["env"])
+    if task_key(recorded["env"]) != "_target_" and not set(tasks) & set(recipe.tasks):
+        names = ", ".join(tasks)
+        log.warning("%s was recorded on %s, but this run is on %s.", where, names, recipe.name)
 
 
 def _action_repeat(names: Sequence[str], wrappers: Mapping[str, Any]) -> Any:
@@ -142,8 +144,8 @@ def _action_repeat(names: Sequence[str], wrappers: Mapping[str, Any]) -> Any:
 
 
 def recorded_task(recorded: Mapping[str, Any]) -> str | None:
-    task: str | None = recorded["env"].get("task") or recorded["env"].get("id")
-    return task
+    task = recorded["env"].get("task") or recorded["env"].get("id")
+    return task if isinstance(task, str) else None
 
 
 def view(env: Mapping[str, Any], wrappers: Mapping[str, Any]) -> dict[str, Any]:

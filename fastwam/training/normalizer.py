@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 _RUNNING = "running"
 # The seed is not the run's, so that all the seeds of a sweep share one entry of the cache.
 _PROBE = {"hold": 5, "seed": 0}
+_MOST_SHARES = 4  # into which several tasks divide the steps, so that each has a few episodes
 
 
 def find_stats(
@@ -57,6 +58,7 @@ def find_stats(
     recipe = recipe.without_filming()
     inputs = {
         "env": recipe.simulator,
+        **({"tasks": recipe.tasks} if recipe.tasks[1:] else {}),
         "wrappers": [recipe.wrapper[name] for name in recipe.env["wrappers"]],
         "probe": {"steps": settings.probe_steps, **_PROBE},
         "versions": {name: metadata.version(name) for name in ("gymnasium", "metaworld", "mujoco")},
@@ -64,10 +66,13 @@ def find_stats(
     }
 
     def probe() -> Stats:
-        with closing(recipe.training_env()) as env:
-            return compute_stats(probe_episodes(env.env, settings.probe_steps, **_PROBE))
+        steps, episodes = settings.probe_steps // min(len(recipe.tasks), _MOST_SHARES) or 1, []
+        for each in recipe.each:
+            with closing(each.stack("wrappers")[0]) as env:
+                episodes += probe_episodes(env, steps, **_PROBE)
+        return compute_stats(episodes)
 
-    if not _is_published(recipe):
+    if not all(map(_is_published, recipe.each)):
         return probe()
     return cached_stats(Path(settings.cache_dir).expanduser(), inputs, probe, settings.strict_cache)
 

@@ -1,9 +1,10 @@
 """What a run is made of, and what its builders share."""
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 from gymnasium.wrappers import TransformAction
@@ -13,6 +14,7 @@ from fastwam.config.nodes import Config, flatten
 from fastwam.config.settings import TrainSettings
 from fastwam.data.episodes import Demonstrations
 from fastwam.data.stats import Stats
+from fastwam.data.tasks import distinct_tasks
 from fastwam.envs.rate import control_rate
 from fastwam.envs.rendering import open_camera
 from fastwam.envs.types import Env
@@ -21,6 +23,7 @@ from fastwam.evaluation.evaluator import Evaluator
 from fastwam.evaluation.held_out import HeldOut
 from fastwam.evaluation.player import OneEnv, Player
 from fastwam.policies.policy import Policy
+from fastwam.policies.stored import read_policy
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.signals import StopRequest
@@ -75,20 +78,59 @@ class Setup:
             return None
         return without_validation(load_data(data)) if self.recipe else load_data(data, True)
 
-    def evaluator(self, env: Env, may_stop: bool = True) -> Evaluator:
-        rules, video, self.rate = self.settings.eval, self.settings.video, control_rate(env)
+    @cached_property
+    def source(self) -> Checkpoint | None:
+        """The checkpoint whose policy the run goes on with: its own last, or else its parent."""
+        init = self.settings.init
+        return self.last or (None if init is None else Checkpoint.open(Path(init).expanduser()))
+
+    @cached_property
+    def inherited(self) -> Policy | None:
+        """Under `init=`, that policy. It has all that the run keeps of its parent."""
+        if self.settings.init is None or self.source is None:
+            return None
+        own = None if self.last is None else self.config  # `Parent` has vetted a parent's
+        return read_policy(self.source, "cpu", trust=True, config=own)
+
+    @cached_property
+    def tasks(self) -> list[str]:
+        """Those that the policy is told apart by the env's name, or by its parent's choice."""
+        played = [] if self.recipe is None else self.recipe.tasks
+        if self.inherited is None:
+            return played if played[1:] else []
+        known = list(self.inherited.spec.tasks)
+        new = distinct_tasks([*known, *played])[len(known) :]
+        if new and (known or played[1:]):
+            has = f"the tasks {', '.join(known)}" if known else "no tasks"
+            raise InputError(f"The policy in init= has {has}, but this run has {', '.join(new)}.")
+        return known
+
+    @cached_property
+    def evaluation_envs(self) -> tuple[list[Env], dict[str, object]]:
+        """Each task's, and their layers."""
+        assert self.recipe is not None
+        envs, layers = self.recipe.stacks("eval_wrappers")
+        return [self.cleanup.enter_context(closing(env)) for env in envs], layers
+
+    def evaluator(self, may_stop: bool = True) -> Evaluator:
+        assert self.recipe is not None
+        envs, _ = self.evaluation_envs
+        rules, video, self.rate = self.settings.eval, self.settings.video, control_rate(envs[0])
         if (adaptive := self.schedules.adaptive) and not rules.every:
             raise InputError(f"{', '.join(adaptive)} follows evaluation, but eval.every=0.")
         if video.episodes:
-            open_camera(env, video.resolution, video.camera).close()
+            open_camera(envs[0], video.resolution, video.camera).close()
 
         def interruptible(action: Any) -> Any:
             self.on_evaluation_step()
             return action
 
-        envs = OneEnv(TransformAction(env, interruptible, None))
+        played = (OneEnv(TransformAction(env, interruptible, None)) for env in envs)
         return Evaluator(
-            Player(envs, rules.deterministic, rules.max_steps),
+            [
+                Player(env, rules.deterministic, rules.max_steps, task=task)
+                for env, task in zip(played, self.recipe.tasks, strict=True)
+            ],
             self.settings.seed,
             rules.episodes,
             rules.stop_at if may_stop else None,

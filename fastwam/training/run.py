@@ -13,7 +13,7 @@ from fastwam.config.settings import TrainSettings
 from fastwam.errors import InputError
 from fastwam.evaluation.evaluator import WORST, Verdict, crosses
 from fastwam.evaluation.held_out import HeldOut
-from fastwam.evaluation.scores import describe_scores
+from fastwam.evaluation.scores import describe_scores, describe_tasks
 from fastwam.policies.stored import policy_files
 from fastwam.runs.checkpoint import RESUME, Checkpoint, locate, save_checkpoint
 from fastwam.runs.progress import ProgressDisplay
@@ -94,7 +94,10 @@ class Run:
         rules, span = self.settings.eval, (self._judged_steps, int(steps))
         checks = bool(rules.every) and crosses(*span, rules.check_every)
         promising = checks and self.parts.evaluator.is_promising(self.model.ep_success_buffer)
-        return crosses(*span, rules.every), promising
+        is_first = bool(
+            self.settings.init and rules.every and not self.latest
+        )  # the parent's score
+        return is_first or crosses(*span, rules.every), promising
 
     def _may_have_to_wait(self) -> bool:
         """A stop during a long rollout or an evaluation saves the state from before it."""
@@ -113,12 +116,14 @@ class Run:
         started, progress, policy = time.perf_counter(), self.progress(), self.parts.policy()
         verdict = self.parts.evaluator.evaluate(policy, progress["step"], only_if_solved, is_last)
         if verdict is not None:
-            scores = {**verdict.scores, "metrics": verdict.metrics}
+            scores: dict[str, Any] = {**verdict.scores, "metrics": verdict.metrics}
+            scores |= {"tasks": verdict.tasks} if verdict.tasks else {}
             self.solved, self.latest = verdict.solved, progress | scores
             if self.parts.scores_choose and verdict.rank > self._best:
                 self._save_best(verdict, {**progress, "scores": scores})
             self.folder.add_evaluation(self.latest)
-            log.info("Step %s: %s", f"{progress['step']:,}", self._latest_score())
+            said = self._latest_score() + describe_tasks(scores)
+            log.info("Step %s: %s", f"{progress['step']:,}", said)
             for name, value in verdict.scalars().items():
                 self.model.logger.record(name, value)
             self.model.logger.dump(progress["step"])

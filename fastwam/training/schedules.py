@@ -12,7 +12,6 @@ from stable_baselines3.common.vec_env import VecEnv
 from fastwam.agents.noise import set_noise_std
 from fastwam.agents.schedules import AdaptiveSchedule, DrivenSetting, Schedule
 from fastwam.config.nodes import Config, build, flatten
-from fastwam.envs.types import Env
 from fastwam.errors import InputError
 
 _SCHEDULED_BY_SB3 = ("algo.learning_rate", "algo.clip_range", "algo.clip_range_vf")
@@ -41,7 +40,7 @@ class Schedules:
         self.adaptive = {k: s for k, s in self._all.items() if isinstance(s, AdaptiveSchedule)}
 
     def driven(
-        self, model: BaseAlgorithm, envs: VecEnv, eval_layers: Mapping[str, Env]
+        self, model: BaseAlgorithm, envs: VecEnv, eval_layers: Mapping[str, object]
     ) -> list[DrivenSetting]:
         """Return the scheduled settings that SB3 does not see to itself."""
 

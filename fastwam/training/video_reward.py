@@ -1,7 +1,7 @@
-"""The part of a run that learns from a reward model, and never from the env's reward or success."""
+"""The part of a run that learns from a reward model, beside what `reward.signal` allows."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from fastwam.agents.adapter import Sb3Agent
+from fastwam.data.episodes import Episode
 from fastwam.envs.types import Env
 from fastwam.errors import InputError
 from fastwam.rewards.buffer import RelabellingBuffer
 from fastwam.rewards.curves import RewardCurves
+from fastwam.rewards.demonstrations import ScoredDemonstrations
 from fastwam.rewards.fitted import FittedReward
 from fastwam.rewards.fitting import Refit
 from fastwam.rewards.wrappers import LearnedVisualReward, RewardCamera
@@ -41,8 +43,11 @@ class VideoReward:
         self._digest = self.reward.digest()
         self.wrapper = self._outer_wrapper(recipe)
 
-    def attach(self, agent: Sb3Agent) -> dict[str, Stateful]:
-        """Have `agent` learn from the reward, and return the parts with state that this adds."""
+    def attach(self, agent: Sb3Agent, shown: Sequence[Episode] | None) -> dict[str, Stateful]:
+        """Have `agent` learn from the reward, and return the parts with state that this adds.
+
+        `shown` are the episodes in its buffer of demonstrations.
+        """
         assert self._settings.reward is not None
         model: Any = agent.model
         rules = self._settings.reward.refit
@@ -56,9 +61,12 @@ class VideoReward:
                 require_memory(job, needed, "Lower algo.buffer_size.")
             self.reward.model.to(model.device)
             parts["buffer"] = buffer = RelabellingBuffer(
-                model, self.reward.model, keep_frames=refits
+                model, self.reward.model, keep_frames=refits, adds=self._settings.signal != "none"
             )
-            parts |= {"refit": Refit(self.reward, buffer, rules)} if refits else {}
+            if shown is not None:
+                parts["demonstrations"] = ScoredDemonstrations(model, self.reward.model, shown)
+            if refits:
+                parts["refit"] = Refit(self.reward, buffer, rules, parts.get("demonstrations"))
         elif refits:
             log.warning("Only off-policy agents refit the reward, so this one may exploit it.")
         parts["curves"] = RewardCurves(buffer)
@@ -74,15 +82,15 @@ class VideoReward:
 
     def _refuse_env_rewards(self, setup: Setup, recipe: EnvRecipe) -> None:
         settings, learned = setup.settings, "but the reward is learned"
-        if settings.data.paths:
-            raise InputError(f"data.path would mix in the env's own rewards, {learned}.")
+        is_blind = settings.signal == "none"
+        refused = _REWARD_WRAPPERS if is_blind else _REWARD_WRAPPERS[:1]
         if settings.normalizer.rewards and self._off_policy:
             raise InputError("normalizer.rewards cannot scale rewards that the buffer relabels.")
         for name in recipe.env["wrappers"]:
-            if settings.wrapper[name].get("_target_") in _REWARD_WRAPPERS:
+            if settings.wrapper[name].get("_target_") in refused:
                 raise InputError(f"{name} uses the env's own reward or success, {learned}.")
         for key, schedule in setup.schedules.adaptive.items():
-            if schedule.metric.startswith(("return", "success")):
+            if is_blind and schedule.metric.startswith(("return", "success")):
                 raise InputError(f"{key} follows the env's own {schedule.metric}, {learned}.")
 
     def _outer_wrapper(self, recipe: EnvRecipe) -> Callable[[Env], Env]:

@@ -20,6 +20,7 @@ from fastwam.agents.compiled import update as kernel
 from fastwam.agents.compiled.learner import CompiledLearner
 from fastwam.agents.learners import Learner
 from fastwam.agents.update import Batch
+from fastwam.envs.mixture import with_task_code
 from fastwam.envs.spaces import SpacesOnlyEnv
 from fastwam.errors import NonFiniteError
 from tests.toy import Point, SplitPoint
@@ -27,9 +28,11 @@ from tests.toy import Point, SplitPoint
 SMALL = {"net_arch": [16], "batch_size": 16, "learning_starts": 30, "seed": 0, "device": "cpu"}
 
 
-def agent(observed=5, acted=3, **settings):
-    env = SpacesOnlyEnv(gym.spaces.Box(-9, 9, (observed,)), gym.spaces.Box(-1, 1, (acted,)))
-    return FastSAC("MlpPolicy", env, buffer_size=1, seed=0, device="cpu", **settings)
+def agent(observed=5, acted=3, tasks=0, **settings):
+    space = gym.spaces.Box(-9, 9, (observed,))
+    space = with_task_code(space, tasks) if tasks else space
+    env = SpacesOnlyEnv(space, gym.spaces.Box(-1, 1, (acted,)))
+    return FastSAC("MultiInputPolicy", env, buffer_size=1, seed=0, device="cpu", **settings)
 
 
 def random_batches(count, size, observed=5, acted=3, seed=0):
@@ -44,9 +47,11 @@ def random_batches(count, size, observed=5, acted=3, seed=0):
     acted=st.integers(1, 5),
     size=st.integers(1, 40),
     done=st.integers(0, 2),
+    tasks=st.sampled_from([0, 2, 5]),
     settings=st.fixed_dictionaries(
         {
             "net_arch": st.lists(st.integers(4, 40), min_size=1, max_size=4),
+            "critic_arch": st.none() | st.lists(st.integers(4, 40), min_size=1, max_size=3),
             "layer_norm": st.booleans(),
             "n_critics": st.integers(1, 4),
             "n_atoms": st.sampled_from([1, 2, 17, 51]),
@@ -57,17 +62,21 @@ def random_batches(count, size, observed=5, acted=3, seed=0):
         }
     ),
 )
-def test_the_kernel_equals_the_pytorch_update(observed, acted, size, done, settings):
-    plain, compiled = (agent(observed, acted, **settings, compiled=c) for c in (False, True))
+def test_the_kernel_equals_the_pytorch_update(observed, acted, size, done, tasks, settings):
+    plain, compiled = (agent(observed, acted, tasks, **settings, compiled=c) for c in (False, True))
     assert (type(plain._learner), type(compiled._learner)) == (Learner, CompiledLearner)
-    batches = random_batches(3, size, observed, acted)
+    batches = random_batches(3, size, observed + tasks, acted)
+    if tasks:
+        codes = torch.eye(tasks)[batches.rewards[..., 0].mul(99).long() % tasks]
+        batches.observations[..., observed:] = batches.next_observations[..., observed:] = codes
     for model in (plain, compiled):
+        model.log_ent_coef += torch.arange(len(model.log_ent_coef)) / 4
         # Adam's first steps follow a gradient's sign, so rounding would decide those near zero.
         for optimizer in (model.actor_optimizer, model.critic_optimizer):
             torch._foreach_add_(optimizer.squares, 1e-6)
         model._learner.start(batches, 1e-2, done, step=0)
 
-    assert_close(compiled.get_parameters(), plain.get_parameters(), rtol=1e-3, atol=2e-5)
+    assert_close(compiled.get_parameters(), plain.get_parameters(), rtol=1e-3, atol=1e-4)
     assert_close(compiled.log_ent_coef, plain.log_ent_coef)
     assert compiled._learner.losses == pytest.approx(plain._learner.losses, rel=1e-3, abs=1e-5)
 

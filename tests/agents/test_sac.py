@@ -123,10 +123,10 @@ def test_a_categorical_backup_has_the_bellman_equations_mean(low, width, share, 
         head.observe(*seen)
     prediction = torch.randn(1, 21, generator=torch.Generator().manual_seed(0)).softmax(-1)
     discount = 0.0 if terminal else 0.9
-    rescaled = head.rescale(reward, discount)
+    rescaled = head.rescale(np.float64(reward), discount)
     target = head.backup(prediction, *torch.tensor([rescaled, discount, 0.0]).view(3, 1, 1))
 
-    support = np.linspace(head.low, head.high, 21)
+    support = np.linspace(*head.low, *head.high, 21)
     expected = reward + discount * prediction[0].numpy() @ support
     assert target.sum().item() == pytest.approx(1, abs=1e-5)
     assert target[0].numpy() @ support == pytest.approx(expected, abs=0.01)

@@ -1,14 +1,26 @@
 import shutil
 import signal
 
+import h5py
+import numpy as np
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
 
 from fastwam.rewards import load_reward
+from fastwam.runs.checkpoint import Checkpoint
 from tests.commands.test_resume import fault, history
+from tests.commands.test_tasks import assert_resumes_exactly
 from tests.commands.test_train import events, weights
-from tests.toy import SEEN_POINT, TINY_SAC, TINY_STOCK, point_clips, write_video
+from tests.toy import (
+    SEEN_POINT,
+    TINY_SAC,
+    TINY_STOCK,
+    draw_point,
+    point_clips,
+    write_demonstrations,
+    write_video,
+)
 
 SMALL = ["reward.size=32", "reward.batch_size=32"]
 REFIT = ["reward.refit.every=60", "reward.refit.steps=3", "reward.refit.batch_size=8"]
@@ -61,6 +73,23 @@ def test_the_envs_reward_and_success_change_no_weight_and_resuming_changes_nothi
     assert history(cli, "resumed") == history(cli, "plain") != history(cli, "scrambled")
     fitted = load_reward(cli.cwd / "model").state_dict()
     assert any((fitted[name] != weight).any() for name, weight in learned("plain")[1].items())
+
+
+def test_success_and_scored_demonstrations_add_to_the_learned_reward_and_resume_exactly(cli):
+    with h5py.File(write_demonstrations(cli.cwd / "filmed.hdf5", episodes=3), "a") as file:
+        for demo in file["data"].values():
+            demo["obs/image"] = np.stack([draw_point(x) for x, _ in demo["obs/state"]])
+    job = [*QUICK, "reward.signal=success", "data.path=filmed.hdf5"]
+    assert_resumes_exactly(cli, job, 130, 200)
+    assert (cli.cwd / "whole/checkpoints/best").exists()
+    state = Checkpoint.open(cli.cwd / "whole/checkpoints/last").read("resume.pt")
+    stored = state["agent"]["buffer"][1]
+    is_success = np.abs(stored["next_observations"][1][..., 0]) < 0.2
+    learned = stored["rewards"][1] - is_success
+    assert is_success.any() and 0 < learned.min() < learned.max() < 1
+
+    write_demonstrations(cli.cwd / "blind.hdf5", episodes=3)
+    assert "has no frames" in cli.refused("train", *QUICK, "data.path=blind.hdf5")
 
 
 def test_with_refitting_off_the_model_stays_as_it_was_fitted(cli):

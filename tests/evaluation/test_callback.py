@@ -183,6 +183,13 @@ def test_a_check_ends_at_a_failure_and_is_logged_only_once_all_the_episodes_pass
     assert model.num_timesteps == 12
 
 
+def test_after_a_failed_check_training_takes_as_many_steps_as_that_played():
+    env, model = Watched(failing={4}, until=5), make_ppo(EpisodeMonitor(Counter({2}, 2)))
+    learn(model, checked(env), 32)
+    assert env.played[:6] == [0, 1, 2, 3, 4, 4]
+    assert model.num_timesteps == 16  # the check at step 4 played 10 steps, so none came at 8 or 12
+
+
 def test_nothing_is_checked_while_the_training_episodes_fail():
     env = Watched(failing=set(), until=0)
     learn(make_ppo(EpisodeMonitor(Counter(set(), 2))), checked(env), 32)

@@ -52,13 +52,14 @@ def draw(outputs: Matrix, noise: Matrix, actions: Matrix) -> Matrix:
 
 @inner
 def actor_gradient(
-    outputs: Matrix, noise: Matrix, actions: Matrix, slopes: Matrix, temperature: float, size: int
+    outputs: Matrix, noise: Matrix, actions: Matrix, slopes: Matrix, temperatures: Matrix, size: int
 ) -> None:
     """Replace `outputs` by the gradient of `mean(temperature * log_prob - value)`.
 
     `slopes` is the value's gradient by the actions.
     """
     for block in range(0, span(noise), WIDTH):
+        temperature = load(temperatures, 0, block)
         for j in range(len(noise)):
             action, log_std = load(actions, j, block), load(outputs, len(noise) + j, block)
             squash = 1 - action * action

@@ -103,7 +103,7 @@ class CompiledLearner(Learner):
             critic_descent=Descent(rate, float(critic.weight_decay), float(agent.tau)),
             actor_steps=actor.steps.numpy().reshape(1),
             critic_steps=critic.steps.numpy().reshape(1),
-            temperature=tuple(tensor.numpy().reshape(1) for tensor in temperature),
+            temperature=tuple(tensor.numpy().reshape(-1) for tensor in temperature),
             learns_temperature=agent.learns_temperature,
             target_entropy=float(agent.target_entropy),
             horizon=policy.head.horizon,

@@ -54,3 +54,16 @@ def take(
             value = (table[places[i], j] - mean[j]) * scale[j]
             out[i, j] = -limit if value < -limit else limit if value > limit else value
     return out
+
+
+@entry
+def steps_left(dones: np.ndarray, places: np.ndarray, newest: int) -> np.ndarray:
+    """Return how many stored steps each place's episode has from there on, its own included."""
+    rows, envs = dones.shape
+    counts = np.ones_like(places)
+    for i in range(len(places)):
+        row, env = divmod(places[i], envs)
+        while not dones[row, env] and row != newest:
+            row = (row + 1) % rows
+            counts[i] += 1
+    return counts

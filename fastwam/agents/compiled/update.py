@@ -30,7 +30,7 @@ from fastwam.agents.compiled.mlp import (
 
 
 class Agent(NamedTuple):
-    """`FastSAC`'s networks and settings. The arrays each have one element, which is updated."""
+    """`FastSAC`'s networks and settings. The arrays are updated in place."""
 
     actor: Ensemble
     critics: Ensemble
@@ -38,7 +38,7 @@ class Agent(NamedTuple):
     critic_descent: Descent
     actor_steps: np.ndarray
     critic_steps: np.ndarray
-    temperature: tuple[np.ndarray, ...]  # its logarithm, and Adam's mean, square and steps
+    temperature: tuple[np.ndarray, ...]  # each task's logarithm, and Adam's mean, square and steps
     learns_temperature: bool
     target_entropy: float
     horizon: float
@@ -51,21 +51,22 @@ def update(agent: Agent, batches: tuple[np.ndarray, ...], done: int, losses: np.
     """Make an update from each of `replay.Batches`, after `done` earlier ones.
 
     Each writes a row of `losses`: the critics' loss and, where the actor is updated too, its loss,
-    its entropy and the temperature.
+    its entropy and the mean temperature.
     """
     observations, actions, next_observations, rewards, discounts, noises, next_noises = batches
     for n in range(len(observations)):
-        size, temperature = observations.shape[1], np.exp(np.float64(agent.temperature[0][0]))
+        size, temperature = observations.shape[1], _temperatures(agent, observations[n])
         following = _stack(next_observations[n], next_noises[n])
         reward, discount = rewards[n].reshape(size), discounts[n].reshape(size)
         target = _critic_target(agent, following, reward, discount, temperature)
         losses[n, 0] = _update_critics(agent, _stack(observations[n], actions[n]), target, size)
         if (done + n) % agent.policy_delay == 0:
             drawn = _stack(observations[n], noises[n])
-            losses[n, 1], losses[n, 2] = _update_actor(agent, drawn, temperature, size)
-            losses[n, 3] = temperature
+            losses[n, 1], log_probs = _update_actor(agent, drawn, temperature, size)
+            losses[n, 2] = -heads.total(log_probs, size) / size
+            losses[n, 3] = heads.total(temperature, size) / size
             if agent.learns_temperature:
-                _update_temperature(agent, losses[n, 2] - agent.target_entropy)
+                _update_temperatures(agent, observations[n], log_probs)
 
 
 @entry
@@ -90,15 +91,34 @@ def _stack(observations: np.ndarray, other: np.ndarray) -> Matrix:
 
 
 @inner
+def _task(agent: Agent, observation: np.ndarray) -> int:
+    """Where there are several tasks, an observation ends with its one-hot code."""
+    tasks, found = len(agent.temperature[0]), 0
+    for task in range(1, tasks):
+        found += task * (observation[len(observation) - tasks + task] > 0)
+    return found
+
+
+@inner
+def _temperatures(agent: Agent, observations: np.ndarray) -> Matrix:
+    """Return the temperature of each observation's task, (1, B)."""
+    row = matrix(1, len(observations))
+    store(row, 0, span(row) - WIDTH, full(0.0))
+    for i in range(len(observations)):
+        row[0, i] = np.exp(np.float64(agent.temperature[0][_task(agent, observations[i])]))
+    return row
+
+
+@inner
 def _critic_target(
-    agent: Agent, x: Matrix, rewards: np.ndarray, discounts: np.ndarray, temperature: float
+    agent: Agent, x: Matrix, rewards: np.ndarray, discounts: np.ndarray, temperature: Matrix
 ) -> Matrix:
     """`x` holds the next observations above noise, which becomes the next actions."""
     observed = agent.actor.sizes[0]
     outputs = forward(agent.actor, FIRST, ONLINE, x[:observed]).inputs[-1]
     bonus = heads.draw(outputs, x[observed:], x[observed:])
     for block in range(0, span(x), WIDTH):
-        store(bonus, 0, block, -temperature * load(bonus, 0, block))
+        store(bonus, 0, block, -1.0 * load(temperature, 0, block) * load(bonus, 0, block))
 
     prediction = value = x
     for member in range(agent.critics.members):
@@ -120,13 +140,13 @@ def _update_critics(agent: Agent, x: Matrix, target: Matrix, size: int) -> float
 
 
 @inner
-def _update_actor(agent: Agent, x: Matrix, temperature: float, size: int) -> tuple[float, float]:
-    """`x` holds the observations above noise. Return the loss and the entropy."""
+def _update_actor(agent: Agent, x: Matrix, temperature: Matrix, size: int) -> tuple[float, Matrix]:
+    """`x` holds the observations above noise. Return the loss and the log-probabilities."""
     observed = agent.actor.sizes[0]
     noise, actions = x[observed:].copy(), x[observed:]
     tape = forward(agent.actor, FIRST, ONLINE, x[:observed])
     outputs = tape.inputs[-1]
-    entropy = -heads.total(heads.draw(outputs, noise, actions), size) / size
+    log_probs = heads.draw(outputs, noise, actions)
 
     slope = value = x
     for member in range(agent.critics.members):
@@ -140,17 +160,25 @@ def _update_actor(agent: Agent, x: Matrix, temperature: float, size: int) -> tup
     agent.actor_steps[0] += 1
     step = np.float64(agent.actor_steps[0])
     descend(agent.actor, FIRST, tape, outputs, size, step, agent.actor_descent)
-    return -temperature * entropy - heads.total(value, size) / size, entropy
+    loss = 0.0
+    for i in range(size):
+        loss += temperature[0, i] * log_probs[0, i] - value[0, i]
+    return loss / size, log_probs
 
 
 @inner
-def _update_temperature(agent: Agent, gradient: float) -> None:
+def _update_temperatures(agent: Agent, observations: np.ndarray, log_probs: Matrix) -> None:
     logarithm, mean, square, steps = agent.temperature
+    excess = np.zeros(len(logarithm))  # of each task's entropy, summed
+    for i in range(len(observations)):
+        excess[_task(agent, observations[i])] -= log_probs[0, i] + agent.target_entropy
     steps[0] += 1
-    mean[0] = 0.9 * mean[0] + 0.1 * gradient
-    square[0] = 0.999 * square[0] + 0.001 * gradient * gradient
     stride = agent.actor_descent.learning_rate / (1 - 0.9 ** steps[0])
-    logarithm[0] -= stride * mean[0] / (np.sqrt(square[0] / (1 - 0.999 ** steps[0])) + 1e-8)
+    for t in range(len(logarithm)):
+        gradient = excess[t] / len(observations)
+        mean[t] = 0.9 * mean[t] + 0.1 * gradient
+        square[t] = 0.999 * square[t] + 0.001 * gradient * gradient
+        logarithm[t] -= stride * mean[t] / (np.sqrt(square[t] / (1 - 0.999 ** steps[0])) + 1e-8)
 
 
 @inner

@@ -96,7 +96,8 @@ def _read_each(
         with selection.blaming(number):
             episode = read(number)
         about = about or replace(episode.about, source=str(source), **facts)
-        episodes.append(replace(episode, task=task, is_validation=is_validation, about=about))
+        own = episode.task or task
+        episodes.append(replace(episode, task=own, is_validation=is_validation, about=about))
     return episodes
 
 

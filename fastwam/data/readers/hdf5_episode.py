@@ -22,7 +22,8 @@ from fastwam.data.readers.selection import Selection
 from fastwam.errors import InputError
 
 _ACTION_COPIES = ("action", "actions")  # as state, they would hand a policy its own target
-_BOOKKEEPING = ("rewards", "dones", "terminations", "truncations", "compress_len")
+_BOOKKEEPING = ("rewards", "dones", "terminations", "truncations", "compress_len", "successes")
+_SUCCESSES = ("successes", "infos/is_success", "infos/success")  # ours, and Minari's
 _BLOCK_FRAMES = 32  # read at once, unless the file's own chunks are longer
 
 Datasets = dict[str, h5py.Dataset]
@@ -103,10 +104,21 @@ class Group:
             terminated=bool(node.attrs.get("terminated", dones is not None and dones[-1])),
             source=self.where,
             number=self.number,
+            task=task if isinstance(task := node.attrs.get("task"), str) else None,
+            successes=self._successes(length),
             about=Description(
                 cameras=kinds, other_columns=[k for k in others if k not in {*acted, *state}]
             ),
         )
+
+    def _successes(self, length: int) -> np.ndarray | None:
+        """Minari may also store a flag for the reset, before the first step's."""
+        for data in (self.node.get(name) for name in _SUCCESSES):
+            is_flags = isinstance(data, h5py.Dataset) and data.dtype.kind in "biuf"
+            if is_flags and data.size in (length, length + 1):
+                return np.ravel(data)[-length:] > 0
+        failed = np.array_equal(self.node.attrs.get("success"), False)
+        return np.zeros(length, bool) if failed else None
 
     def _final_state(self, state: Arrays, length: int) -> Arrays | None:
         if self.layout.has_final_row or self.layout.observes_after:

@@ -18,7 +18,7 @@ from fastwam.data.readers.parquet import column_rows, first_value, is_numeric
 from fastwam.data.readers.selection import Selection
 from fastwam.errors import InputError
 
-_REWARD, _DONE, _FRAME = "next.reward", "next.done", "frame_index"
+_REWARD, _DONE, _SUCCESS, _FRAME = "next.reward", "next.done", "next.success", "frame_index"
 _BOOKKEEPING = (EPISODE, _FRAME, "index", "task_index", "timestamp", _REWARD, _DONE)
 
 
@@ -62,6 +62,7 @@ class _Reader:
             frames=self._frames(about, entry, file, len(table)),
             reward=column_rows(where, table, _REWARD)[:, 0] if _REWARD in names else None,
             terminated=_DONE in names and bool(column_rows(where, table, _DONE)[-1, 0]),
+            successes=column_rows(where, table, _SUCCESS)[:, 0] > 0 if _SUCCESS in names else None,
             source=where,
             number=entry.number,
             task=entry.task,

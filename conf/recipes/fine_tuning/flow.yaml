@@ -1,0 +1,8 @@
+# @package _global_
+# What algo=flow changes under init=.
+steps: 4_000
+eval:
+  every: 1_000
+
+algo:
+  learning_rate: 5.0e-4

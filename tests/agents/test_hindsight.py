@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from gymnasium.wrappers import TransformReward
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+from fastwam.agents import HindsightSAC
+from fastwam.agents.hindsight import HindsightSampler
+from fastwam.errors import InputError
+from tests.toy import GoalPoint
+
+GAMMA, N_STEPS = 0.9, 3
+
+
+@pytest.mark.parametrize("ends", [False, True])
+def test_a_relabelled_return_is_what_the_env_would_have_given_for_that_goal(ends):
+    envs = VecNormalize(DummyVecEnv([lambda: GoalPoint(ends)] * 2), norm_reward=False)
+    settings = {"buffer_size": 1000, "learning_starts": 9999, "hindsight_share": 1.0}
+    model = HindsightSAC("MultiInputPolicy", envs, gamma=GAMMA, n_steps=N_STEPS, seed=0, **settings)
+    buffer = model.learn(1510).replay_buffer  # which has gone round, and ends in mid-episode
+    assert model.ends_at_goal == ends
+    drawn = HindsightSampler(model, buffer, lambda obs: obs).draw(
+        300, envs, np.random.default_rng(0)
+    )
+    obs, next_obs = (
+        envs.unnormalize_obs({key: x.numpy() for key, x in side.items()})
+        for side in (drawn.observations, drawn.next_observations)
+    )
+
+    for i, goal in enumerate(obs["desired_goal"]):
+        ((row, env),) = np.argwhere((buffer.actions == drawn.actions[i].numpy()).all(-1))
+        future = [row]
+        while not buffer.dones[future[-1], env] and (future[-1] + 1) % 500 != buffer.pos:
+            future.append((future[-1] + 1) % 500)
+        reached = buffer.parts["achieved_goal"][future, env, 1]
+        assert np.abs(reached - goal).sum(1).min() < 1e-4
+        rewards = GoalPoint().compute_reward(reached[:N_STEPS], goal, {})
+        is_terminal = ends and 0 in rewards
+        rewards = rewards[: rewards.argmax() + 1] if is_terminal else rewards
+        assert drawn.rewards[i] == pytest.approx(rewards @ GAMMA ** np.arange(len(rewards)))
+        assert drawn.discounts[i] == pytest.approx(0 if is_terminal else GAMMA ** len(rewards))
+        np.testing.assert_allclose(next_obs["observation"][i], reached[len(rewards) - 1], atol=1e-4)
+        np.testing.assert_allclose(next_obs["desired_goal"][i], goal)
+
+
+def test_rewards_that_compute_reward_does_not_give_are_refused():
+    model = HindsightSAC("MultiInputPolicy", TransformReward(GoalPoint(), lambda r: r + 5))
+    with pytest.raises(InputError, match="but compute_reward gives"):
+        model.learn(50)
