@@ -46,8 +46,8 @@ class CategoricalHead(ScalarHead):
     The atoms span every value that the rewards seen so far allow. A return is a weighted mean of
     `reward / (1 - gamma)` for the steps that go on and of `reward` for a terminal step, so the
     least and the greatest of those bound it. Values are reported in units in which that span runs
-    from 0 to `1 / (1 - gamma)`, so learning is the same at any scale of reward. Each task has a span
-    of its own.
+    from 0 to `1 / (1 - gamma)`, so learning is the same at any scale of reward. Each task has a
+    span of its own.
     """
 
     atoms: Tensor

@@ -66,6 +66,8 @@ def test_the_kernel_equals_the_pytorch_update(observed, acted, size, done, tasks
     plain, compiled = (agent(observed, acted, tasks, **settings, compiled=c) for c in (False, True))
     assert (type(plain._learner), type(compiled._learner)) == (Learner, CompiledLearner)
     batches = random_batches(3, size, observed + tasks, acted)
+    # Where tanh saturates, its last bit moves a log-probability by 0.01.
+    batches = batches._replace(noise=batches.noise / 4, next_noise=batches.next_noise / 4)
     if tasks:
         codes = torch.eye(tasks)[batches.rewards[..., 0].mul(99).long() % tasks]
         batches.observations[..., observed:] = batches.next_observations[..., observed:] = codes
@@ -76,7 +78,7 @@ def test_the_kernel_equals_the_pytorch_update(observed, acted, size, done, tasks
             torch._foreach_add_(optimizer.squares, 1e-6)
         model._learner.start(batches, 1e-2, done, step=0)
 
-    assert_close(compiled.get_parameters(), plain.get_parameters(), rtol=1e-3, atol=1e-4)
+    assert_close(compiled.get_parameters(), plain.get_parameters(), rtol=1e-3, atol=2e-5)
     assert_close(compiled.log_ent_coef, plain.log_ent_coef)
     assert compiled._learner.losses == pytest.approx(plain._learner.losses, rel=1e-3, abs=1e-5)
 

@@ -123,7 +123,7 @@ def test_a_categorical_backup_has_the_bellman_equations_mean(low, width, share, 
         head.observe(*seen)
     prediction = torch.randn(1, 21, generator=torch.Generator().manual_seed(0)).softmax(-1)
     discount = 0.0 if terminal else 0.9
-    rescaled = head.rescale(np.float64(reward), discount)
+    rescaled = head.rescale(np.float64(reward), discount).item()
     target = head.backup(prediction, *torch.tensor([rescaled, discount, 0.0]).view(3, 1, 1))
 
     support = np.linspace(*head.low, *head.high, 21)

@@ -16,6 +16,7 @@ from tests.toy import POINT, SEEN_POINT, write_demonstrations
 COMPANY = {
     "env=metaworld": [],
     "env=metaworld_official": [],
+    "env=pusht": [],
     "env=none": ["algo=bc", "data.path=demos.hdf5"],
     "algo=bc": [*POINT, "data.path=demos.hdf5"],
     **dict.fromkeys(

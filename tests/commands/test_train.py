@@ -48,7 +48,7 @@ def test_the_main_job_leaves_a_whole_run_folder(cli, opengl):
     assert [(line["step"], line["sim_steps"]) for line in evaluations] == [(100, 200), (150, 300)]
     assert set(evaluations[-1]) == {
         *("step", "sim_steps", "train_seconds"),
-        *("return_mean", "success_any", "success_final", "metrics"),
+        *("return_mean", "reward_max_mean", "success_any", "success_final", "metrics"),
     }
     assert {"status": "finished", "steps": 150, **evaluations[-1]}.items() <= result.items()
     assert yaml.safe_load((run / "config.yaml").read_text())["env"]["task"] == "window-open-v3"
