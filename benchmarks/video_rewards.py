@@ -1,38 +1,83 @@
-"""Trains `algo=sac` on rewards from 50 videos for 100k simulator steps, and scores where it ends.
+"""Trains `algo=sac` on rewards from 50 videos, and scores its last checkpoint on fresh episodes.
 
-Usage: python benchmarks/video_rewards.py [WORD ...]
+Usage: python benchmarks/video_rewards.py WORD ...
 
-Rows are saved as they come, and not run again. Words, such as `tcc` or a task, pick some of them.
+Words, such as `tcc` or a task, pick the jobs that have them all. "whole" videos are the scripted
+expert's episodes, and "short" ones are mp4 files that end at its first success. A run has 100,000
+simulator steps with the signal "none", and with "success" up to 200,000 or until its early stop.
 """
 
 import sys
 import tempfile
+from contextlib import closing
+from pathlib import Path
 
-from jobs import RUNS, Row, curve, demonstrations, digest, fastwam, measure_missing, score, train
+import imageio_ffmpeg
+from jobs import (
+    MT10,
+    RUNS,
+    Row,
+    curve,
+    demonstrations,
+    digest,
+    fastwam,
+    measure_missing,
+    result,
+    score,
+    train,
+)
 
-from fastwam.runs.files import read_json
+from fastwam.data import load_episodes
+from fastwam.runs.files import read_json, replacing
 
 TASKS = ["window-close-v3", "button-press-topdown-v3", "drawer-open-v3"]
 JOBS = [
-    *({"reward": "progress", "task": task, "seed": seed} for task in TASKS for seed in (0, 1)),
-    *({"reward": reward, "task": TASKS[0], "seed": 0} for reward in ("tcc", "classifier")),
+    {"reward": reward, "videos": videos, "signal": signal, "task": task, "seed": 0}
+    for reward, videos, signal, tasks in (
+        ("progress", "whole", "none", TASKS),
+        ("progress", "short", "none", TASKS),
+        ("progress", "whole", "success", MT10),
+        *((name, "whole", s, TASKS) for name in ("tcc", "classifier") for s in ("none", "success")),
+    )
+    for task in tasks
 ]
 RECIPE = digest("reward/progress.yaml", "algo/sac.yaml")
 
 
-def measure(reward: str, task: str, seed: int) -> Row:
-    name = f"video_{RECIPE}/{reward}_{task}_{seed}"
+def short_films(task: str) -> Path:
+    if not (folder := RUNS / "films" / task).exists():
+        with replacing(folder) as stage:
+            stage.mkdir(exist_ok=True)
+            for episode in load_episodes(demonstrations(task, frames=True)):
+                assert episode.successes is not None
+                frames = episode.frames["image"][: episode.successes.argmax() + 2]
+                path, size = str(stage / f"{episode.number}.mp4"), frames.shape[2:0:-1]
+                with closing(imageio_ffmpeg.write_frames(path, size, macro_block_size=1)) as film:
+                    for frame in (None, *frames):
+                        film.send(frame)
+    return folder
+
+
+def measure(reward: str, videos: str, signal: str, task: str, seed: int) -> Row:
+    name = f"video_{RECIPE}/{reward}_{videos}_{task}_{seed}"
     model = RUNS / f"{name}_model"
     if not (model / "report.json").exists():
-        data = f"data.path={demonstrations(task, frames=True)}"
+        data = short_films(task) if videos == "short" else demonstrations(task, frames=True)
         with tempfile.TemporaryDirectory() as folder:
             options = [f"seed={seed}", f"out={model}", "overwrite=true", f"run_dir={folder}"]
-            fastwam("reward", data, f"reward={reward}", *options)
-    settings = [f"env.task={task}", f"seed={seed}", "steps=50000", "eval.every=5000"]
-    run = train(name, f"reward.path={model}", *settings)
-    correlation = round(read_json(model / "report.json")["rank_correlation"], 2)
-    return {"rank_correlation": correlation, **score(run), **curve(run, "success_any")}
+            fastwam("reward", f"data.path={data}", f"reward={reward}", *options)
+    settings = [f"env.task={task}", f"seed={seed}", f"reward.signal={signal}", "eval.every=5000"]
+    steps = 50_000 if signal == "none" else 100_000
+    run = train(f"{name}_{signal}", f"reward.path={model}", f"steps={steps}", *settings)
+    return {
+        "rank_correlation": round(read_json(model / "report.json")["rank_correlation"], 2),
+        "sim_steps": result(run)["sim_steps"],
+        **score(run / "checkpoints/last"),
+        **curve(run, "success_any"),
+    }
 
 
 if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
     measure_missing("video_rewards", JOBS, measure, RECIPE, sys.argv[1:])

@@ -19,8 +19,8 @@ from tests.toy import write_demonstrations
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMAND = re.compile(r"^(?:fastwam |python (?=(?:train|eval)\.py))(.*)", re.MULTILINE)
 EXAMPLE = re.compile(r"^python (examples/control_loop.py) (.*)", re.MULTILINE)
-# Usage lines, and what needs a user's own files, robosuite or Push-T, which have their own tests.
-LEFT_OUT = re.compile(r"\.\.\.|published\.path|my_module|robosuite|pusht")
+# Usage lines, and what needs a user's own files, robosuite, Push-T or Fetch.
+LEFT_OUT = re.compile(r"\.\.\.|published\.path|my_module|robosuite|pusht|Fetch")
 RUNS = ["RUN", "RUN_A", "RUN_B", "outputs/RUN", "outputs/sac", "outputs/ppo"]
 
 SHORT = ["wrapper.time_limit.max_path_length=8", "video.episodes=0"]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,13 @@ from fastwam import load_policy
 from fastwam.agents import FastSAC
 from fastwam.data import load_stats
 from fastwam.data.stats_file import stats_to_json
+from fastwam.policies.description import describe_policy
 from fastwam.reports.runs import read_runs
 from fastwam.rewards.fitted import FittedReward
 from fastwam.rewards.models import score_frames
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.training.migration import read_state
-from tests.toy import Point, draw_point, write_demonstrations
+from tests.toy import SEEN_POINT, TINY_SAC, Point, draw_point, write_demonstrations
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -40,6 +42,19 @@ def test_a_reward_model_of_format_1_gives_the_rewards_that_it_gave():
     assert [clip.shape for clip in reward.clips] == [(12, 16, 16, 3)] * 3
     rewards = score_frames(reward.model, reward.clips[0][[0, -1]])
     np.testing.assert_allclose(rewards, [0.490171, 0.599715], atol=1e-5)
+
+
+def test_a_classifier_that_holds_only_first_frames_trains_without_refits(cli):
+    stored = FittedReward.load(FIXTURES / "reward_v1")
+    spec = replace(stored.spec, method="classifier")
+    FittedReward(spec, stored.model, [clip[:1] for clip in stored.clips]).save(cli.cwd / "old")
+    job = [*SEEN_POINT, *TINY_SAC, "reward.path=old", "reward.refit.every=4", "steps=12"]
+    assert "holds no videos to refit on" in cli.ok("train", *job).stdout
+
+
+def test_a_spec_of_format_1_keeps_every_entry():
+    stored = json.loads((FIXTURES / "spec_v1.json").read_text())
+    assert describe_policy(load_policy(FIXTURES / "bc_v1").spec).items() >= stored.items()
 
 
 def test_a_run_of_format_1_from_frames_and_a_learned_reward_still_acts_and_resumes(cli):

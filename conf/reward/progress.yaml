@@ -11,7 +11,7 @@ steps: 600
 batch_size: 64
 learning_rate: 1.0e-3
 
-refit:  # for training on a progress model
+refit:  # for training
   every: 500  # agent steps between refits, at least; 0 keeps the model as it was fitted
   growth: 0.1  # and at least this share of the steps so far
   steps: 100

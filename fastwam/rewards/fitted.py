@@ -60,7 +60,7 @@ class RewardSpec:
 
 @dataclass(frozen=True)
 class FittedReward:
-    """A model with the videos that it is refitted on: all, or else only their first frames."""
+    """A model with the videos that it is refitted on."""
 
     spec: RewardSpec
     model: nn.Module
@@ -70,6 +70,11 @@ class FittedReward:
     def method(self) -> Method:
         return METHODS[self.spec.method]
 
+    @property
+    def can_refit(self) -> bool:
+        """Release 0.1.0 stored only the videos' first frames for `tcc` and `classifier`."""
+        return any(len(clip) > 1 for clip in self.clips)
+
     def digest(self) -> str:
         """Return a SHA-256 of the weights as they are now."""
         weights = b"".join(t.cpu().numpy().tobytes() for t in self.model.state_dict().values())
@@ -78,8 +83,7 @@ class FittedReward:
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         write_tensors(folder / _WEIGHTS, self.model.state_dict())
-        clips = self.clips if self.method.refits else [clip[:1] for clip in self.clips]
-        np.savez_compressed(folder / _VIDEOS, *clips)
+        np.savez_compressed(folder / _VIDEOS, *self.clips)
         write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **asdict(self.spec)})
 
     @classmethod

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from fastwam.nn.adamw import FusedAdamW
 from fastwam.rewards.buffer import RelabellingBuffer
 from fastwam.rewards.demonstrations import ScoredDemonstrations
 from fastwam.rewards.fitted import FittedReward
-from fastwam.rewards.methods import Clips, Method, Progress
+from fastwam.rewards.methods import Clips, Method
 from fastwam.runs.seeds import Stream, derive_seed, own_randomness
 
 log = logging.getLogger(__name__)
@@ -48,11 +49,10 @@ def fit(
     method: Method, model: nn.Module, clips: Clips, steps: int, batch_size: int, rate: float
 ) -> None:
     """Train `model` on `clips`, at a learning rate that falls linearly to zero."""
-    network = model.get_submodule("network")
-    descent, every = _Descent(network), max(steps // _ROUNDS, 1)
+    descent, every = _Descent(model), max(steps // _ROUNDS, 1)
     for start in range(0, steps, every):
         rates = [rate * (1 - step / steps) for step in range(start, min(start + every, steps))]
-        loss = descent.run(lambda: method.loss(network, clips, batch_size), rates)
+        loss = descent.run(lambda: method.loss(model, clips, batch_size), rates)
         log.info("Step %s: loss %.4f", f"{start + len(rates):,}", loss)
     method.calibrate(model, clips)
 
@@ -77,7 +77,7 @@ class RefitSettings:
 
 
 class Refit(BaseCallback):
-    """Teaches a progress model that the agent's frames are no progress, and relabels the buffer.
+    """Teaches a reward model that the agent's frames are no progress, and relabels the buffer.
 
     A model that has seen only the videos rewards states that none of them shows. The pauses between
     refits grow with the run, so that relabelling takes a fixed share of its time.
@@ -92,8 +92,7 @@ class Refit(BaseCallback):
     ) -> None:
         super().__init__()
         self._reward, self._buffer, self._settings = reward, buffer, settings
-        self._network = reward.model.get_submodule("network")
-        self._descent = _Descent(self._network)
+        self._fitted, self._descent = deepcopy(reward.model), _Descent(reward.model)
         self._due, self._shown = settings.every, shown
 
     def state_dict(self) -> dict[str, Any]:
@@ -120,7 +119,7 @@ class Refit(BaseCallback):
             self._shown.relabel()
 
     def _loss(self) -> Tensor:
-        method, settings = self._reward.method, self._settings
-        assert isinstance(method, Progress)
-        own_frames = self._buffer.sample_frames(settings.batch_size // 2)
-        return method.refit_loss(self._network, self._reward.clips, own_frames, settings.own_weight)
+        reward, count = self._reward, self._settings.batch_size // 2
+        own_frames = self._buffer.sample_frames(count)
+        shown = reward.method.labelled(self._fitted, reward.clips, count)
+        return reward.method.refit_loss(reward.model, shown, own_frames, self._settings.own_weight)

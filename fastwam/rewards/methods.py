@@ -14,9 +14,11 @@ from fastwam.rewards.models import (
     GoalClassifier,
     as_floats,
     as_images,
+    score_frames,
 )
 
 Clips = Sequence[np.ndarray]  # each (T, S, S, 3) bytes
+Labelled = tuple[np.ndarray, np.ndarray]  # (B, S, S, 3) bytes, and (B,) labels
 
 _SHIFT, _NOISE = 3, 0.03
 
@@ -26,15 +28,43 @@ class Method(ABC):
 
     Attributes:
         outputs: The network's width.
-        refits: Whether the model goes on learning from the agent's frames.
     """
 
     outputs = 1
-    refits = False
 
     @abstractmethod
-    def loss(self, network: nn.Module, clips: Clips, batch_size: int) -> Tensor:
-        """Draw a batch with NumPy's global generator, and return its loss."""
+    def labelled(self, fitted: nn.Module, clips: Clips, count: int) -> Labelled:
+        """Draw frames with NumPy's global generator, and label them from 0 to 1 for the goal.
+
+        `fitted` is the model as it was before any refit.
+        """
+
+    def loss(self, model: nn.Module, clips: Clips, batch_size: int) -> Tensor:
+        frames, labels = self.labelled(model, clips, batch_size)
+        images = augment(frames, model)
+        return self.errors(model, images, images.new_tensor(labels)).mean()
+
+    def refit_loss(
+        self, model: nn.Module, shown: Labelled, own_frames: np.ndarray, own_weight: float
+    ) -> Tensor:
+        """Also label as many of the agent's own frames with 0.
+
+        Frames and their labels are blended in pairs (Zhang et al., 2018). Without that, the network
+        tells the agent's successes from the videos' by any detail, and they lose their reward.
+        """
+        frames, known = shown
+        images = augment(np.concatenate([frames, own_frames]), model)
+        labels = images.new_tensor(np.r_[known, 0 * known])
+        weights = images.new_tensor([1.0, own_weight]).repeat_interleave(len(frames))
+        partner = torch.randperm(len(images))
+        share = images.new_tensor(np.random.uniform(size=len(images)))
+        images = images.lerp(images[partner], share[:, None, None, None])
+        labels, weights = (x.lerp(x[partner], share) for x in (labels, weights))
+        return (weights * self.errors(model, images, labels)).mean()
+
+    def errors(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
+        logits = model.get_submodule("network")(images)[:, 0]
+        return binary_cross_entropy_with_logits(logits, labels, reduction="none")
 
     def reward_model(self, network: nn.Module) -> nn.Module:
         return GoalClassifier(network)
@@ -46,49 +76,22 @@ class Method(ABC):
 class Progress(Method):
     """Regress how much of its video lies before a frame."""
 
-    refits = True
-
-    def loss(self, network: nn.Module, clips: Clips, batch_size: int) -> Tensor:
-        frames, progress = self._draw(clips, batch_size)
-        logits = network(augment(frames, network))[:, 0]
-        return binary_cross_entropy_with_logits(logits, logits.new_tensor(progress))
-
-    def refit_loss(
-        self, network: nn.Module, clips: Clips, own_frames: np.ndarray, own_weight: float
-    ) -> Tensor:
-        """Also count the agent's own frames as no progress.
-
-        Frames and their labels are blended in pairs (Zhang et al., 2018). Without that, the network
-        tells the agent's successes from the videos' by any detail, and they lose their reward.
-        """
-        frames, progress = self._draw(clips, len(own_frames))
-        images = augment(np.concatenate([frames, own_frames]), network)
-        labels = images.new_tensor(np.r_[progress, 0 * progress])
-        weights = images.new_tensor([1.0, own_weight]).repeat_interleave(len(frames))
-        partner = torch.randperm(len(images))
-        share = images.new_tensor(np.random.uniform(size=len(images)))
-        images = images.lerp(images[partner], share[:, None, None, None])
-        labels, weights = (x.lerp(x[partner], share) for x in (labels, weights))
-        return binary_cross_entropy_with_logits(network(images)[:, 0], labels, weights)
-
-    def _draw(self, clips: Clips, count: int) -> tuple[np.ndarray, np.ndarray]:
-        # An agent is to stay at the goal, so each video is drawn as if it lingered there.
-        progress = np.random.uniform(0, 1.25, count).clip(max=1)
+    def labelled(self, fitted: nn.Module, clips: Clips, count: int) -> Labelled:
+        progress = _lingering(count)
         return frames_at(clips, progress), progress
 
 
 class Classifier(Method):
     """Tell a video's last frame from its others, with half of each batch from either."""
 
-    def loss(self, network: nn.Module, clips: Clips, batch_size: int) -> Tensor:
-        is_last = np.arange(batch_size) % 2
-        chosen = [clips[index] for index in np.random.randint(len(clips), size=batch_size)]
+    def labelled(self, fitted: nn.Module, clips: Clips, count: int) -> Labelled:
+        is_last = np.arange(count) % 2
+        chosen = [clips[index] for index in np.random.randint(len(clips), size=count)]
         frames = [
             clip[-1 if last else np.random.randint(len(clip) - 1)]
             for clip, last in zip(chosen, is_last, strict=True)
         ]
-        logits = network(augment(np.stack(frames), network))[:, 0]
-        return binary_cross_entropy_with_logits(logits, logits.new_tensor(is_last))
+        return np.stack(frames), is_last
 
 
 class CycleConsistency(Method):
@@ -97,7 +100,16 @@ class CycleConsistency(Method):
     outputs = 32
     _VIDEOS = 4
 
-    def loss(self, network: nn.Module, clips: Clips, batch_size: int) -> Tensor:
+    def labelled(self, fitted: nn.Module, clips: Clips, count: int) -> Labelled:
+        """A refit keeps the videos' distances, and takes the agent's frames to be at the start."""
+        frames = frames_at(clips, _lingering(count))
+        return frames, (1 + score_frames(fitted, frames)).clip(min=0)
+
+    def errors(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
+        return mse_loss(1 + model(images), labels, reduction="none")
+
+    def loss(self, model: nn.Module, clips: Clips, batch_size: int) -> Tensor:
+        network = model.get_submodule("network")
         chosen = np.random.permutation(len(clips))[: self._VIDEOS]
         times = np.random.uniform(size=(len(chosen), batch_size // len(chosen)))
         frames = [frames_at([clips[i]], row) for i, row in zip(chosen, times, strict=True)]
@@ -140,6 +152,11 @@ def cycle_loss(embeddings: Tensor, times: Tensor, temperature: float = 0.1) -> T
     neighbours = nearness(embeddings, others) @ others
     arrival = nearness(neighbours, embeddings) @ times[..., None]
     return mse_loss(arrival[..., 0], times)
+
+
+def _lingering(count: int) -> np.ndarray:
+    """Draw shares of the way as if each video lingered at the goal, where an agent is to stay."""
+    return np.random.uniform(0, 1.25, count).clip(max=1)
 
 
 def frames_at(clips: Clips, progress: np.ndarray) -> np.ndarray:

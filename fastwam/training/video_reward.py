@@ -51,7 +51,9 @@ class VideoReward:
         assert self._settings.reward is not None
         model: Any = agent.model
         rules = self._settings.reward.refit
-        refits, buffer = self.reward.method.refits and rules.every > 0, None
+        refits, buffer = self.reward.can_refit and rules.every > 0, None
+        if rules.every and not refits:
+            log.warning("This model holds no videos to refit on. `fastwam reward` fits one anew.")
         parts: dict[str, Any] = {"digest": self, "model": self.reward.model}
         if self._off_policy:
             if refits:

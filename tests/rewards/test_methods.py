@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -27,6 +29,26 @@ def test_each_reward_rises_along_a_new_video_and_survives_saving(name, tmp_path)
 
     reward.save(tmp_path)
     assert (score_frames(load_reward(tmp_path), new) == score_frames(reward.model, new)).all()
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_a_refit_takes_the_reward_from_frames_that_only_look_like_the_goal(name):
+    clips, spec = point_clips(6), RewardSpec(name, 32, None, [32, 32])
+    goal, method = clips[0][-1], METHODS[name]
+    decoy = goal.copy()
+    decoy[: len(goal) // 8] = 60
+    with own_randomness(0):
+        model = spec.build()
+        fit(method, model, clips, steps=60, batch_size=32, rate=2e-3)
+        fitted, optimizer = deepcopy(model), torch.optim.Adam(model.parameters())
+        for _ in range(120):
+            shown = method.labelled(fitted, clips, 16)
+            optimizer.zero_grad()
+            method.refit_loss(model, shown, np.stack([decoy] * 16), 0.5).backward()
+            optimizer.step()
+    before, after = (score_frames(each, [goal, decoy]) - ENDS[name][0] for each in (fitted, model))
+    assert before[1] > 0.5 > after[1] + 0.2
+    assert after[0] > 0.6
 
 
 def test_the_distance_is_to_the_mean_last_frame_in_units_of_the_first_frames_distance():
