@@ -129,8 +129,11 @@ def measure_missing(
 
 
 def digest(*files: str) -> str:
-    """Name the values in some of conf/'s files, so that a changed recipe is measured again."""
-    settings = [read_yaml(CONF / file) for file in files]
+    """Name the values in some of conf/'s files, so that a changed recipe is measured again.
+
+    A new key that is null changes nothing, and so does not count.
+    """
+    settings = [{k: x for k, x in read_yaml(CONF / f).items() if x is not None} for f in files]
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
 
 

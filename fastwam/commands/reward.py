@@ -88,9 +88,8 @@ def _read_videos(data: DataSettings, own: RewardSettings) -> tuple[Videos, dict[
     """Return the videos, and what is known of their camera and their task."""
     if not all(is_data_set(path) and path.suffix.lower() not in SUFFIXES for path in data.paths):
         files = []
-        for (
-            path
-        ) in data.paths:  # a folder's videos are numbered from 0, in the order of their names
+        # A folder's videos are numbered from 0, in the order of their names.
+        for path in data.paths:
             found, chosen = video_files(path), Selection(data.episodes, data.exclude, data.mask)
             files += [found[number] for number in chosen.choose(path, range(len(found)))]
         return read_video_files(files, own.size), {"camera": own.camera}

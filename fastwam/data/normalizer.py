@@ -98,9 +98,8 @@ class SingleFieldLinearNormalizer(LinearMap):
         if cover and needs_stats(mode) and {"min", "max"} <= set(stats):
             least, most = self._entries("min", "max")
             reach = torch.maximum(most - centre, centre - least)
-            is_rare = (floored < _CONSTANT_BELOW) & (
-                reach >= _CONSTANT_BELOW
-            )  # as a gripper may be
+            # A gripper may move so rarely that its quantiles are equal.
+            is_rare = (floored < _CONSTANT_BELOW) & (reach >= _CONSTANT_BELOW)
             scale = torch.where(is_rare, 1 / reach, scale.minimum(_COVERED / reach.abs()))
             spread = torch.where(is_rare, reach, spread)
         super().__init__(scale.float(), (-centre * scale).float())

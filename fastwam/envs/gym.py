@@ -28,9 +28,8 @@ class GymEnv(Wrapper):
         except (gym.error.Error, ImportError, TypeError) as error:
             raise InputError(f"env.id={id} cannot be made: {error}") from error
         own: Any = env
-        while isinstance(
-            own, _ADDED_BY_MAKE
-        ):  # which would fail on an older API in their own words
+        # These would fail on an older API in their own words.
+        while isinstance(own, _ADDED_BY_MAKE):
             own = own.env
         check_first_calls(own)
         if isinstance(env.observation_space, spaces.Tuple):

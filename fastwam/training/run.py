@@ -94,10 +94,8 @@ class Run:
         rules, span = self.settings.eval, (self._judged_steps, int(steps))
         checks = bool(rules.every) and crosses(*span, rules.check_every)
         promising = checks and self.parts.evaluator.is_promising(self.model.ep_success_buffer)
-        is_first = bool(
-            self.settings.init and rules.every and not self.latest
-        )  # the parent's score
-        return is_first or crosses(*span, rules.every), promising
+        scores_parent = bool(self.settings.init and rules.every and not self.latest)
+        return scores_parent or crosses(*span, rules.every), promising
 
     def _may_have_to_wait(self) -> bool:
         """A stop during a long rollout or an evaluation saves the state from before it."""
