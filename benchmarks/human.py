@@ -14,14 +14,13 @@ from jobs import Row, digest, measure_missing, result, score, train
 from fastwam.runs.files import read_yaml
 from fastwam.runs.installation import CONF
 
-PUSHT = "pusht/pusht_cchi_v7_replay.zarr"
+PUSHT, DOOR = "pusht/pusht_cchi_v7_replay.zarr", "minari/D4RL/door/human-v2"
+ADROIT = ["env=gym", "env.id=gymnasium_robotics:AdroitHandDoor-v1"]
 TASKS = {
     "pusht": (PUSHT, ["env=pusht"]),
     "pusht_frames": (PUSHT, ["env=pusht", "algo.frames=true"]),
-    "door": (
-        "minari/D4RL/door/human-v2",
-        ["env=gym", "env.id=gymnasium_robotics:AdroitHandDoor-v1"],
-    ),
+    "door": (DOOR, ADROIT),
+    "door_no_history": (DOOR, [*ADROIT, "data.history=1"]),
 }
 FILES = {
     "flow": ["algo/flow.yaml", "head/flow.yaml"],
@@ -34,7 +33,8 @@ SEEDS = {
     ("pusht", "bc"): 1,
     ("pusht_frames", "flow"): 1,
     ("door", "flow"): 1,
-    ("door", "bc"): 1,
+    ("door_no_history", "flow"): 1,
+    ("door", "bc"): 3,
 }
 JOBS = [
     {"task": task, "algo": algo, "seed": seed, "recipe": digest("algo/bc.yaml", *FILES[algo])}
@@ -46,7 +46,7 @@ JOBS = [
 def measure(task: str, algo: str, seed: int, recipe: str) -> Row:
     data, env = TASKS[task]
     options = [*env, f"algo={algo}", f"data.path={Path(sys.argv[1], data)}", f"seed={seed}"]
-    run = train(f"human/{task}_{algo}_{seed}", *options, "eval.every=0")
+    run = train(f"human/{task}_{algo}_{seed}_{recipe}", *options, "eval.every=0")
     # Training does not depend on this, so kept runs serve when its default changes.
     execute = read_yaml(CONF / "algo/bc.yaml")["algo"]["execute"]
     scores = score(run / "checkpoints/last", f"execute={execute}", episodes=200)

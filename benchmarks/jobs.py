@@ -1,7 +1,7 @@
 """What the benchmarks share: real commands in processes of their own, and the results' files.
 
 Runs are kept under outputs/benchmarks/, so a repeated benchmark picks up where it stopped. Delete
-its folder there after changing the code or the recipe.
+its folder there after changing the code, and set AGAIN=1 to replace the rows that it has published.
 """
 
 import hashlib
@@ -118,13 +118,14 @@ def measure_missing(
     def add(job: Row) -> Row:
         row = job | measure(**job) | {"cpu": hardware()["cpu"]}  # it may differ between rows
         with FileLock(RUNS / f"{name}.lock"):
-            save(name, [*stored(), row], settings=recipe)
+            others = [old for old in stored() if not job.items() <= old.items()]
+            save(name, [*others, row], settings=recipe)
         return row
 
     chosen = [job for job in jobs if set(words) <= set(map(str, job.values()))]
     if not chosen:
         sys.exit(f"No job has all of {' '.join(words)}. The first is {jobs[0]}.")
-    done = stored()
+    done = [] if os.environ.get("AGAIN") else stored()
     measure_each(add, [job for job in chosen if not any(job.items() <= r.items() for r in done)])
 
 

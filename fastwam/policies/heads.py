@@ -10,6 +10,7 @@ from fastwam.errors import require_count, require_number
 
 _TIME_WAVES = 8
 _LEAST_TIME_LEFT = 0.1  # caps the weight of a nearly clean chunk in the loss
+_NEGLIGIBLE_ERROR = 0.02  # of a normalised action, or a constant joint would discount all others
 
 
 class Head(nn.Module):
@@ -100,8 +101,9 @@ class FlowHead(Head):
         noisy = torch.lerp(torch.randn_like(clean), clean, time)
         error = self._clean(self.condition(features), noisy, time) - clean
         velocity_error = error / (1 - time).clamp(min=_LEAST_TIME_LEFT)
+        by_joint = velocity_error.unflatten(-1, self.shape)
         # A norm, and not its square, so that fine motions count beside large ones.
-        norms: Tensor = velocity_error.norm(dim=1)
+        norms: Tensor = (by_joint * _joint_weights(by_joint.detach())).flatten(1).norm(dim=1)
         return norms.mean() / math.sqrt(clean.shape[1])
 
     def generate(self, features: Tensor, deterministic: bool) -> Tensor:
@@ -120,6 +122,12 @@ class FlowHead(Head):
         hidden = condition + self.embed(torch.cat([noisy, phases.sin(), phases.cos()], -1))
         clean: Tensor = self.denoise(hidden)
         return clean
+
+
+def _joint_weights(errors: Tensor) -> Tensor:
+    """Discount joints with over twice the least error, whose jitter would drown out the others."""
+    usual = errors.abs().mean((0, 1))
+    return (2 * usual.min().clamp(min=_NEGLIGIBLE_ERROR) / usual).clamp(max=1).square()
 
 
 class _Residual(nn.Sequential):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from fastwam.imitation import FlowHead
 from fastwam.policies.token_head import TokenHead
 from fastwam.tokenizer import WaveletActionProcessor
 
@@ -54,3 +55,19 @@ def test_generating_with_the_cache_sees_the_logits_that_training_does(tokenizer)
     assert len(losses) > 2
     loss = head.loss(features, torch.tensor(chunk)) - regression
     assert loss.item() == pytest.approx(np.mean(losses), rel=1e-4)
+
+
+def test_joints_that_only_jitter_do_not_drown_one_that_can_be_predicted():
+    torch.manual_seed(0)
+    head, features = FlowHead(1, 8, 16, width=32, dropout=0), torch.linspace(-1, 1, 64)[:, None]
+    optimizer, wanted = torch.optim.Adam(head.parameters(), 3e-3), (3 * features).sin()
+    for _ in range(400):
+        chunks = torch.randn(64, 8, 16)
+        chunks[..., 0] = wanted
+        optimizer.zero_grad()
+        head.loss(features, chunks).backward()
+        optimizer.step()
+    with torch.no_grad():
+        assert (
+            head.generate(features, True)[..., 0] - wanted
+        ).abs().mean() < 0.09  # 0.16 unweighted
