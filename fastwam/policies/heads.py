@@ -10,7 +10,7 @@ from fastwam.errors import require_count, require_number
 
 _TIME_WAVES = 8
 _LEAST_TIME_LEFT = 0.1  # caps the weight of a nearly clean chunk in the loss
-_NEGLIGIBLE_ERROR = 0.02  # of a normalised action, or a constant joint would discount all others
+_SMOOTH = 0.05  # the most that a normalised joint's velocity usually changes in a step
 
 
 class Head(nn.Module):
@@ -101,9 +101,9 @@ class FlowHead(Head):
         noisy = torch.lerp(torch.randn_like(clean), clean, time)
         error = self._clean(self.condition(features), noisy, time) - clean
         velocity_error = error / (1 - time).clamp(min=_LEAST_TIME_LEFT)
-        by_joint = velocity_error.unflatten(-1, self.shape)
+        weighted = velocity_error.unflatten(-1, self.shape) * _joint_weights(chunks)
         # A norm, and not its square, so that fine motions count beside large ones.
-        norms: Tensor = (by_joint * _joint_weights(by_joint.detach())).flatten(1).norm(dim=1)
+        norms: Tensor = weighted.flatten(1).norm(dim=1)
         return norms.mean() / math.sqrt(clean.shape[1])
 
     def generate(self, features: Tensor, deterministic: bool) -> Tensor:
@@ -124,10 +124,15 @@ class FlowHead(Head):
         return clean
 
 
-def _joint_weights(errors: Tensor) -> Tensor:
-    """Discount joints with over twice the least error, whose jitter would drown out the others."""
-    usual = errors.abs().mean((0, 1))
-    return (2 * usual.min().clamp(min=_NEGLIGIBLE_ERROR) / usual).clamp(max=1).square()
+def _joint_weights(chunks: Tensor) -> Tensor | float:
+    """Discount joints that jitter, or their noise would drown out those that can be predicted.
+
+    The median passes over a gripper's rare jumps, which must keep their weight.
+    """
+    if chunks.shape[1] < 3:
+        return 1.0
+    jitter = chunks.diff(2, dim=1).abs().flatten(0, 1).median(0).values
+    return _SMOOTH / jitter.clamp(min=_SMOOTH)
 
 
 class _Residual(nn.Sequential):

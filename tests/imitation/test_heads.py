@@ -71,3 +71,15 @@ def test_joints_that_only_jitter_do_not_drown_one_that_can_be_predicted():
         assert (
             head.generate(features, True)[..., 0] - wanted
         ).abs().mean() < 0.09  # 0.16 unweighted
+
+
+@pytest.mark.parametrize("horizon", [1, 2, 16])
+def test_a_smooth_joint_a_still_one_and_a_gripper_that_jumps_count_alike(horizon):
+    head, ramp = FlowHead(1, horizon, 3, dropout=0), torch.linspace(-1, 1, horizon)
+    chunks = torch.stack([ramp, 0 * ramp, ramp.sign()], -1).expand(8, -1, -1)
+    losses = []
+    for joint in torch.eye(3):
+        head._clean = lambda *_, error=joint: (chunks + error).flatten(1)
+        torch.manual_seed(0)
+        losses.append(head.loss(torch.zeros(8, 1), chunks).item())
+    assert losses == pytest.approx([losses[0]] * 3)
