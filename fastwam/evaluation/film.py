@@ -1,9 +1,11 @@
 """Films policies, alone or side by side."""
 
+from collections import deque
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import gymnasium as gym
@@ -43,28 +45,35 @@ class Filming:
         self, policies: Sequence[Predictor], envs: Sequence[Env], names: Sequence[str]
     ) -> list[Path]:
         """Write a file per episode, with a labelled cell for each policy, and close `envs`."""
-        cells = [_Piloted(env, policy, self) for env, policy in zip(envs, policies, strict=True)]
-        paths = []
-        with closing(TileVecEnv(cells, names)) as grid:
+        with ExitStack() as cleanup:
+            cells = [cleanup.enter_context(closing(_Reel())) for _ in envs]
+            # One at a time, because each camera's OpenGL context takes over 100 MB.
+            for cell, policy, env in zip(cells, policies, envs, strict=True):
+                self._record(cell, policy, env)
+            grid = TileVecEnv(cells, names)
+            return [self._film_grid(grid, cells) for _ in range(self.episodes)]
+
+    def _record(self, reel: "_Reel", policy: Predictor, env: Env) -> None:
+        player = Player(OneEnv(env), self.deterministic, self.max_steps)
+        with closing(env), closing(open_camera(env, self.resolution, self.camera)) as camera:
             for seed in range(self.first_seed, self.first_seed + self.episodes):
                 with own_randomness(seed):
-                    grid.set_options({"episode": seed})  # `seed` would differ from cell to cell
-                    grid.reset()
-                    paths.append(self._film_grid(grid, cells))
-        return paths
+                    steps = player.start(policy, seed)
+                    reel.append(camera.capture(), is_last=False)
+                    for count, step in enumerate(steps, 1):
+                        reel.append(camera.capture(), step.dones[0] or count == self.max_steps)
 
-    def _film_grid(self, grid: TileVecEnv, cells: Sequence["_Piloted"]) -> Path:
+    def _film_grid(self, grid: TileVecEnv, cells: Sequence["_Reel"]) -> Path:
+        grid.reset()
         with closing(VideoFile(self.folder, "side_by_side", grid.render(), self.fps)) as file:
-            for _ in range(self.max_steps):
+            while not all(cell.ended for cell in cells):
                 grid.step(np.zeros(len(cells), dtype=int))
                 file.write(grid.render())
-                if all(cell.ended for cell in cells):
-                    break
         return file.path
 
 
-class _Piloted(gym.Env[Any, Any]):
-    """An env that its own policy drives, and that holds still once its episode has ended.
+class _Reel(gym.Env[Any, Any]):
+    """Replays recorded episodes from a temporary file, and holds still at the end of each.
 
     Policies with different spaces and episode lengths can then share a `VecEnv`.
     """
@@ -72,25 +81,28 @@ class _Piloted(gym.Env[Any, Any]):
     observation_space = action_space = gym.spaces.Discrete(1)
     render_mode = "rgb_array"
 
-    def __init__(self, env: Env, policy: Predictor, filming: Filming) -> None:
-        self._player = Player(OneEnv(env), filming.deterministic, filming.max_steps)
-        self._policy = policy
-        self._camera = open_camera(env, filming.resolution, filming.camera)
+    def __init__(self) -> None:
+        self._file = TemporaryFile()  # noqa: SIM115
+        self._marks: deque[tuple[int, bool]] = deque()  # each frame's place, and if it is a last
         self.ended = False
 
+    def append(self, frame: Frame, is_last: bool) -> None:
+        self._marks.append((self._file.tell(), is_last))
+        np.save(self._file, frame)
+
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
-        self._steps = self._player.start(self._policy, (options or {})["episode"])
-        self.ended = False
+        self._place, self.ended = self._marks.popleft()
         return 0, {}
 
     def step(self, action: Any) -> Step:
-        step = next(self._steps, None)
-        self.ended = step is None or bool(step.dones[0])
+        if not self.ended:
+            self._place, self.ended = self._marks.popleft()
         return 0, 0.0, False, False, {}
 
     def render(self) -> Frame:
-        return self._camera.capture()
+        self._file.seek(self._place)
+        frame: Frame = np.load(self._file)
+        return frame
 
     def close(self) -> None:
-        self._camera.close()
-        self._player.envs.close()
+        self._file.close()
