@@ -55,10 +55,11 @@ def main(zarr: str) -> None:
     other = train("held_out/regression", *options, *averaging)
     jobs = [(FOLDER / "flow", FOLDER / str(step)) for step in STEPS]
     rows = measure_each(measure, [*jobs, (other, other / "checkpoints/last")])
-    errors, successes = zip(
-        *((x["action_error"]["mean"], x["success_any"]) for x in rows), strict=True
-    )
-    save("held_out", rows, rank_correlation=round(spearmanr(errors, successes).statistic, 2))
+    flow, correlations = rows[: len(STEPS)], {}
+    for name in flow[0]["action_error"]:
+        errors = [row["action_error"][name] for row in flow]
+        correlations[name] = round(spearmanr(errors, [x["success_any"] for x in flow]).statistic, 2)
+    save("held_out", rows, rank_correlation=correlations)
 
 
 if __name__ == "__main__":

@@ -57,7 +57,8 @@ class Verdict:
     def rank(self) -> Rank:
         """Orders evaluations. A confirmed one is the best, since more episodes speak for it."""
         if not self.scores:
-            return False, 0.0, -self.metrics["action_error"]["mean"]
+            error = self.metrics["action_error"]
+            return False, 0.0, -error.get("nearest", error["mean"])
         return self.solved, self.scores.get("success_final", 0.0), self.scores["return_mean"]
 
     def scalars(self) -> dict[str, float]:

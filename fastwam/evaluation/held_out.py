@@ -51,6 +51,10 @@ class HeldOut:
         for the demonstrations' own distribution, so it does not reward averaging. Where all samples
         are the same, it is the mean absolute error. `rms` is that of one sample.
 
+        Where samples differ, `nearest` is the error of the one that is nearest to each chunk, as a
+        geometric mean over the chunks. It then chooses `best/`: a policy that grows surer makes a
+        few large misses, which raise `mean` while its success still rises.
+
         `repeat_error` is that of holding the action before the chunk for the whole of it.
         """
         rows = np.setdiff1d(self.steps.spaced(_MOST_CHUNKS), self.steps.starts)
@@ -67,6 +71,9 @@ class HeldOut:
             for name, error in errors.items()
         }
         measures["action_error"]["mean"] -= float(spread) / 2
+        if spread:
+            nearest = np.abs(errors["action_error"]).mean((2, 3)).min(0)
+            measures["action_error"]["nearest"] = _geometric_mean(nearest)
         return measures
 
     def plot(self, policy: Policy, path: Path) -> None:
@@ -96,3 +103,9 @@ class HeldOut:
             places = np.flatnonzero(tasks == task)
             for batch in np.split(places, range(_BATCH, len(places), _BATCH)):
                 yield None if self._tasks is None else int(task), batch
+
+
+def _geometric_mean(errors: np.ndarray) -> float:
+    """A floor keeps a few exact predictions, as of a robot at rest, from deciding it."""
+    floor = errors.mean() / 100
+    return float(np.exp(np.log(errors.clip(min=floor)).mean())) if floor else 0.0

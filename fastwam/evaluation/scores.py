@@ -96,7 +96,9 @@ def describe_scores(scores: Mapping[str, Any]) -> str:
     """Put scores in one short line."""
     if "return_mean" not in scores:
         ours, held = (scores["metrics"][name]["mean"] for name in ("action_error", "repeat_error"))
-        return f"held-out action error {ours:.4g} (repeating the last action: {held:.4g})"
+        nearest = scores["metrics"]["action_error"].get("nearest")
+        closest = "" if nearest is None else f", nearest sample {nearest:.4g}"
+        return f"held-out action error {ours:.4g}{closest} (repeating the last action: {held:.4g})"
     text = f"return {scores['return_mean']:.1f}"
     if "success_final" in scores:
         return (

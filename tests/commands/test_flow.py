@@ -50,7 +50,11 @@ def test_where_demonstrations_go_two_ways_a_policy_commits_to_one_and_scores_bet
     np.testing.assert_array_equal(chosen, fastwam.load_policy(cli.cwd / "run").chunks([0]))
     samples = policy.chunks(np.zeros((200, 1)), deterministic=False).mean((1, 2))
     assert 0.3 < np.mean(samples > 0.8) < 0.7 < np.mean(np.abs(samples) > 0.8)
-    assert 0.35 < cli.json("run/result.json")["metrics"]["action_error"]["mean"] < 0.65
+    error = cli.json("run/result.json")["metrics"]["action_error"]
+    assert 0.35 < error["mean"] < 0.65
+    assert error["nearest"] < 0.2
+    best = cli.json("run/checkpoints/best/checkpoint.json")
+    assert best["rank"][-1] == -error["nearest"]
 
 
 def test_a_history_shows_the_speed_of_an_angle_even_where_it_wraps(cli):
