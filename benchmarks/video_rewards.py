@@ -5,6 +5,7 @@ Usage: python benchmarks/video_rewards.py WORD ...
 Words, such as `tcc` or a task, pick the jobs that have them all. "whole" videos are the scripted
 expert's episodes, and "short" ones are mp4 files that end at its first success. A run has 100,000
 simulator steps with the signal "none", and with "success" up to 200,000 or until its early stop.
+The reward "nothing" is the comparison: the env's success alone.
 """
 
 import sys
@@ -31,17 +32,19 @@ from fastwam.data import load_episodes
 from fastwam.runs.files import read_json, replacing
 
 TASKS = ["window-close-v3", "button-press-topdown-v3", "drawer-open-v3"]
+AGENT, LEARNED = digest("algo/sac.yaml"), digest("reward/progress.yaml")
 JOBS = [
     {"reward": reward, "videos": videos, "signal": signal, "task": task, "seed": 0}
+    | {"recipe": None if reward == "nothing" else LEARNED}
     for reward, videos, signal, tasks in (
         ("progress", "whole", "none", TASKS),
         ("progress", "short", "none", TASKS),
         ("progress", "whole", "success", MT10),
+        ("nothing", "no", "success", MT10),
         *((name, "whole", s, TASKS) for name in ("tcc", "classifier") for s in ("none", "success")),
     )
     for task in tasks
 ]
-RECIPE = digest("reward/progress.yaml", "algo/sac.yaml")
 
 
 def short_films(task: str) -> Path:
@@ -58,26 +61,30 @@ def short_films(task: str) -> Path:
     return folder
 
 
-def measure(reward: str, videos: str, signal: str, task: str, seed: int) -> Row:
-    name = f"video_{RECIPE}/{reward}_{videos}_{task}_{seed}"
-    model = RUNS / f"{name}_model"
+def fitted(reward: str, videos: str, task: str, seed: int) -> Path:
+    model = RUNS / f"video_models/{LEARNED}/{reward}_{videos}_{task}_{seed}"
     if not (model / "report.json").exists():
         data = short_films(task) if videos == "short" else demonstrations(task, frames=True)
         with tempfile.TemporaryDirectory() as folder:
             options = [f"seed={seed}", f"out={model}", "overwrite=true", f"run_dir={folder}"]
             fastwam("reward", f"data.path={data}", f"reward={reward}", *options)
-    settings = [f"env.task={task}", f"seed={seed}", f"reward.signal={signal}", "eval.every=5000"]
-    steps = 50_000 if signal == "none" else 100_000
-    run = train(f"{name}_{signal}", f"reward.path={model}", f"steps={steps}", *settings)
-    return {
-        "rank_correlation": round(read_json(model / "report.json")["rank_correlation"], 2),
-        "sim_steps": result(run)["sim_steps"],
-        **score(run / "checkpoints/last"),
-        **curve(run, "success_any"),
-    }
+    return model
+
+
+def measure(reward: str, videos: str, signal: str, task: str, seed: int, recipe: str | None) -> Row:
+    settings = [f"env.task={task}", f"seed={seed}", f"reward.signal={signal}"]
+    settings += [f"steps={50_000 if signal == 'none' else 100_000}"]
+    row: Row = {}
+    if recipe is not None:
+        model = fitted(reward, videos, task, seed)
+        settings += [f"reward.path={model}"]
+        row["rank_correlation"] = round(read_json(model / "report.json")["rank_correlation"], 2)
+    run = train(f"video/{AGENT}_{recipe}/{reward}_{videos}_{signal}_{task}_{seed}", *settings)
+    row["sim_steps"] = result(run)["sim_steps"]
+    return row | score(run / "checkpoints/last") | curve(run, "success_any")
 
 
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    measure_missing("video_rewards", JOBS, measure, RECIPE, sys.argv[1:])
+    measure_missing("video_rewards", JOBS, measure, AGENT, sys.argv[1:])

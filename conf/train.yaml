@@ -33,7 +33,7 @@ limits:
   margin: 0.05  # with env=none, the limits are the data's range and this share of it at each end
 
 residual:  # for RL from an imitation policy, which is frozen
-  scale: null  # the largest shift of its actions, as a share of half their range
+  scale: null  # the largest shift, as a share of half an action's range; null is 1 / sqrt(values)
   base: null  # its head and encoder, which init= fills in
 
 eval:

@@ -72,6 +72,8 @@ class FastSAC(SAC):
             the action's values are held at random levels for a few steps.
         holds_start: Agent steps before the first hold. An easy task is solved sooner without them.
         critic_arch: The critics' widths, where they differ from `net_arch`.
+        action_cost: The first weight of the action's squared length in the actor's loss, which then
+            falls as 1/t. It keeps a residual near zero while the critics know little.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = dict.fromkeys(
@@ -112,6 +114,7 @@ class FastSAC(SAC):
         hold_rate: float = 0.05,
         holds_start: int = 8000,
         critic_arch: Sequence[int] | None = None,
+        action_cost: float = 0.0,
         **kwargs: Any,
     ) -> None:
         kwargs["policy_kwargs"] = checked_policy_kwargs(kwargs.get("policy_kwargs"))
@@ -132,6 +135,7 @@ class FastSAC(SAC):
         self.compiled = compiled
         self.hold_rate = hold_rate
         self.holds_start = holds_start
+        self.action_cost = action_cost
         self.demonstrations: ReplayBuffer | None = None
         self._updates_due = 0
         self._is_learning = False

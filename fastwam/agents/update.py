@@ -12,6 +12,8 @@ from torch import Tensor
 from fastwam.nn.adamw import FusedAdamW
 from fastwam.policies.sac import FastSACPolicy
 
+COST_HALVED = 500  # actor updates, after which half of `action_cost` is left
+
 
 class Batch(NamedTuple):
     """Each field is (B, D). A burst of U updates has its batches stacked, as (U, B, D)."""
@@ -38,6 +40,7 @@ class Agent(Protocol):
     actor_average_rate: float
     critic_reduction: str
     policy_delay: int
+    action_cost: float
 
     @property
     def policy(self) -> FastSACPolicy: ...
@@ -87,11 +90,13 @@ class Update:
     def _update_actor(
         self, batch: Batch, codes: Tensor, temperature: Tensor, learning_rate: Tensor
     ) -> dict[str, Tensor]:
-        """Minimise temperature * log pi(a | s) - Q(s, a), and steer each task's entropy."""
+        """Minimise temperature * log pi(a | s) + cost * |a|^2 - Q(s, a), and steer the entropy."""
         policy, obs = self.agent.policy, batch.observations.detach()
         actions, log_prob = policy.sample(obs, batch.noise)
         _, values = policy.head.read(policy.critic.forward(torch.cat([obs, actions], -1)))
-        loss = (temperature * log_prob - self._reduce(values, values)).mean()
+        weight = self.agent.action_cost / (1 + self.agent.actor_optimizer.steps / COST_HALVED)
+        cost = weight * actions.square().sum(-1, keepdim=True)
+        loss = (temperature * log_prob + cost - self._reduce(values, values)).mean()
         gradients = torch.autograd.grad(loss, self.agent.actor_optimizer.targets)
         self.agent.actor_optimizer.step(gradients, learning_rate)
         policy.actor_average.move_towards(policy.actor, self.agent.actor_average_rate)

@@ -15,8 +15,8 @@ from fastwam.envs.reward_signal import SIGNALS
 from fastwam.errors import InputError, require_count, require_number, suggest
 from fastwam.evaluation.scores import SCORE_FIELDS
 from fastwam.policies.limits import Limits
-from fastwam.rewards.fitting import RefitSettings
 from fastwam.rewards.methods import METHODS
+from fastwam.rewards.refit import RefitSettings
 from fastwam.runs.trackers import require_tracker
 
 T = TypeVar("T")
@@ -169,8 +169,10 @@ class RewardSettings:
     learning_rate: float
     refit: RefitSettings
     signal: str | None = None
+    draw_every: int = 1
 
     def __post_init__(self) -> None:
+        require_count("reward.draw_every", self.draw_every)
         if self.signal not in (None, *SIGNALS):
             raise InputError(
                 f"reward.signal={self.signal} is unknown. {suggest(self.signal, SIGNALS)}"

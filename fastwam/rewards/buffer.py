@@ -1,6 +1,5 @@
 """A replay buffer whose rewards come from a model, in batches."""
 
-import zlib
 from collections import deque
 from collections.abc import Callable, Mapping
 from copy import deepcopy
@@ -12,11 +11,10 @@ from torch import nn
 
 from fastwam.agents.sac import FastSAC
 from fastwam.errors import InputError, require_count
-from fastwam.rewards.models import score_frames
+from fastwam.rewards.frames import StoredFrames
 from fastwam.rewards.wrappers import FRAME
 
 _TRUNCATED = "TimeLimit.truncated"
-_ROWS_AT_ONCE = 256
 RECENT_STEPS = 1000
 
 
@@ -52,7 +50,8 @@ class RelabellingBuffer:
         self.recent: deque[float] = deque(maxlen=RECENT_STEPS)
         self._staged: list[dict[str, Any]] = []
         self._frames = np.empty(self.storage.rewards.shape, object) if keep_frames else None
-        self._own = np.zeros_like(self.storage.rewards) if adds else None
+        self._adds, self._own = adds, np.zeros_like(self.storage.rewards)
+        self._is_new = np.ones(len(self._own), bool)  # for each row, since the last snapshot
         self._frame_shape: tuple[int, ...] = ()
         self._observe: Callable[[np.ndarray, np.ndarray], None] | None = (
             agent.observe_rewards if isinstance(agent, FastSAC) else None
@@ -68,7 +67,7 @@ class RelabellingBuffer:
         step = deepcopy({"obs": obs, "next_obs": next_obs, "action": action, "done": done})
         step["infos"] = [{_TRUNCATED: info.get(_TRUNCATED, False)} for info in infos]
         self._staged.append({"step": step, "frames": np.stack([info[FRAME] for info in infos])})
-        if self._own is not None:
+        if self._adds:
             self._staged[-1]["reward"] = np.array(reward)
         if len(self._staged) * len(infos) >= self.batch_size:
             self.flush()
@@ -78,16 +77,14 @@ class RelabellingBuffer:
         staged, self._staged = self._staged, []
         if not staged:
             return
-        frames = np.concatenate([item["frames"] for item in staged])
-        self._frame_shape = frames.shape[1:]
-        rewards = score_frames(self.model, frames).reshape(len(staged), -1)
+        frames = StoredFrames.of(np.stack([item["frames"] for item in staged]))
+        self._frame_shape, rewards = frames.shape, frames.score(self.model)
         rows = (self.storage.pos + np.arange(len(staged))) % self.storage.buffer_size
         for item, row, reward in zip(staged, rows, rewards, strict=True):
-            if self._own is not None:
-                self._own[row] = item["reward"]
-            self.storage.add(reward=reward + self._own_rewards(row), **item["step"])
-            if self._frames is not None:
-                self._frames[row] = [zlib.compress(frame) for frame in item["frames"]]
+            self._own[row], self._is_new[row] = item.get("reward", 0), True
+            self.storage.add(reward=reward + self._own[row], **item["step"])
+        if self._frames is not None:
+            self._frames[rows] = frames.blobs
         self.recent.extend(rewards.ravel().tolist())
         self._report(rows)
 
@@ -102,46 +99,52 @@ class RelabellingBuffer:
 
     def sample_frames(self, count: int) -> np.ndarray:
         """Return (count, H, W, 3) of the stored frames."""
-        return self._decode(np.random.choice(self._kept().ravel(), count))
-
-    def relabel(self) -> None:
-        """Score every stored frame again, after the model has changed."""
         kept = self._kept()
-        for start in range(0, len(kept), _ROWS_AT_ONCE):
-            rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(kept)))
-            rewards = score_frames(self.model, self._decode(kept[rows]))
-            self.storage.rewards[rows] = rewards.reshape(len(rows), -1) + self._own_rewards(rows)
-            self._report(rows)
+        return kept.decode(np.random.randint(kept.blobs.size, size=count))
+
+    def snapshot(self) -> tuple[StoredFrames, np.ndarray]:
+        """Return the stored frames and their steps' own rewards, for another thread to read."""
+        self._is_new[: self.size()] = False
+        return self._kept(np.arange(self.size())), self._own[: self.size()].copy()
+
+    def relabel(self, known: np.ndarray | None = None) -> None:
+        """Score every stored frame again, after the model has changed.
+
+        `known` are its rewards for the last `snapshot`, which leave only later frames to score.
+        """
+        rows = np.arange(self.size())
+        learned = np.empty_like(self._own[rows])
+        if known is not None:
+            learned[: len(known)] = known
+        unknown = rows if known is None else rows[self._is_new[rows]]
+        learned[unknown] = self._kept(unknown).score(self.model)
+        self.storage.rewards[rows] = learned + self._own[rows]
+        self._report(rows)
 
     def state_dict(self) -> dict[str, Any]:
         """Return what resuming needs beside `storage`."""
         return {
             "staged": list(self._staged),
-            "frames": None if self._frames is None else self._kept(),
+            "frames": None if self._frames is None else self._kept().blobs,
             "frame_shape": self._frame_shape,
             "recent": list(self.recent),
-            "own_rewards": None if self._own is None else self._own[: self.size()],
+            "own_rewards": self._own[: self.size()],
+            "is_new": self._is_new[: self.size()],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._staged, self._frame_shape = state["staged"], state["frame_shape"]
         self.recent.extend(state["recent"])
-        if self._frames is not None:
-            self._frames[: len(state["frames"])] = state["frames"]
-        if self._own is not None:
-            self._own[: len(state["own_rewards"])] = state["own_rewards"]
+        arrays = {"frames": self._frames, "own_rewards": self._own, "is_new": self._is_new}
+        for name, array in arrays.items():
+            if array is not None and (stored := state.get(name)) is not None:
+                array[: len(stored)] = stored
 
-    def _own_rewards(self, rows: Any) -> Any:
-        return 0 if self._own is None else self._own[rows]
-
-    def _kept(self) -> np.ndarray:
+    def _kept(self, rows: np.ndarray | None = None) -> StoredFrames:
         if self._frames is None:
             raise InputError("This RelabellingBuffer was built without keep_frames=True.")
-        return self._frames[: self.size()]
-
-    def _decode(self, blobs: np.ndarray) -> np.ndarray:
-        pixels = bytearray().join(map(zlib.decompress, blobs.flat))
-        return np.frombuffer(pixels, np.uint8).reshape(-1, *self._frame_shape)
+        blobs = self._frames[: self.size()] if rows is None else self._frames[rows]
+        return StoredFrames(blobs, self._frame_shape)
 
     def _report(self, rows: np.ndarray) -> None:
         """Tell categorical critics what rewards there are, as those decide their range."""

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
-from fastwam.nn.augment import random_shift
+from fastwam.rewards.augment import Disguise, augment, swap_patches
 from fastwam.rewards.models import (
     DistanceToGoal,
     GoalClassifier,
@@ -19,8 +20,6 @@ from fastwam.rewards.models import (
 
 Clips = Sequence[np.ndarray]  # each (T, S, S, 3) bytes
 Labelled = tuple[np.ndarray, np.ndarray]  # (B, S, S, 3) bytes, and (B,) labels
-
-_SHIFT, _NOISE = 3, 0.03
 
 
 class Method(ABC):
@@ -33,33 +32,40 @@ class Method(ABC):
     outputs = 1
 
     @abstractmethod
-    def labelled(self, fitted: nn.Module, clips: Clips, count: int) -> Labelled:
-        """Draw frames with NumPy's global generator, and label them from 0 to 1 for the goal.
+    def labelled(self, fitted: nn.Module, clips: Clips, count: int, rng: Generator) -> Labelled:
+        """Draw frames, and label them from 0 to 1 for the goal.
 
         `fitted` is the model as it was before any refit.
         """
 
-    def loss(self, model: nn.Module, clips: Clips, batch_size: int) -> Tensor:
-        frames, labels = self.labelled(model, clips, batch_size)
-        images = augment(frames, model)
+    def loss(self, model: nn.Module, clips: Clips, batch_size: int, rng: Generator) -> Tensor:
+        frames, labels = self.labelled(model, clips, batch_size, rng)
+        images = augment(frames, model, rng)
         return self.errors(model, images, images.new_tensor(labels)).mean()
 
     def refit_loss(
-        self, model: nn.Module, shown: Labelled, own_frames: np.ndarray, own_weight: float
+        self,
+        model: nn.Module,
+        shown: Labelled,
+        own: Labelled,
+        own_weight: float,
+        disguise: Disguise,
+        rng: Generator,
     ) -> Tensor:
-        """Also label as many of the agent's own frames with 0.
+        """Learn from as many of the agent's own frames as of the videos'.
 
         Frames and their labels are blended in pairs (Zhang et al., 2018). Without that, the network
         tells the agent's successes from the videos' by any detail, and they lose their reward.
         """
-        frames, known = shown
-        images = augment(np.concatenate([frames, own_frames]), model)
-        labels = images.new_tensor(np.r_[known, 0 * known])
-        weights = images.new_tensor([1.0, own_weight]).repeat_interleave(len(frames))
-        partner = torch.randperm(len(images))
-        share = images.new_tensor(np.random.uniform(size=len(images)))
-        images = images.lerp(images[partner], share[:, None, None, None])
-        labels, weights = (x.lerp(x[partner], share) for x in (labels, weights))
+        frames, known = (np.concatenate(pair) for pair in zip(shown, own, strict=True))
+        alone, share = np.eye(len(frames)), rng.uniform(size=(len(frames), 1))
+        blend = share * alone + (1 - share) * rng.permutation(alone)
+        is_own = blend @ (np.arange(len(frames)) >= len(frames) // 2)
+        images = disguise.apply(
+            augment(swap_patches(frames, rng), model, rng, blend), 2 * is_own - 1
+        )
+        labels = images.new_tensor(blend @ known)
+        weights = images.new_tensor(1 + (own_weight - 1) * is_own)
         return (weights * self.errors(model, images, labels)).mean()
 
     def errors(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
@@ -76,19 +82,19 @@ class Method(ABC):
 class Progress(Method):
     """Regress how much of its video lies before a frame."""
 
-    def labelled(self, fitted: nn.Module, clips: Clips, count: int) -> Labelled:
-        progress = _lingering(count)
-        return frames_at(clips, progress), progress
+    def labelled(self, fitted: nn.Module, clips: Clips, count: int, rng: Generator) -> Labelled:
+        progress = _lingering(count, rng)
+        return frames_at(clips, progress, rng), progress
 
 
 class Classifier(Method):
     """Tell a video's last frame from its others, with half of each batch from either."""
 
-    def labelled(self, fitted: nn.Module, clips: Clips, count: int) -> Labelled:
+    def labelled(self, fitted: nn.Module, clips: Clips, count: int, rng: Generator) -> Labelled:
         is_last = np.arange(count) % 2
-        chosen = [clips[index] for index in np.random.randint(len(clips), size=count)]
+        chosen = [clips[index] for index in rng.integers(len(clips), size=count)]
         frames = [
-            clip[-1 if last else np.random.randint(len(clip) - 1)]
+            clip[-1 if last else rng.integers(len(clip) - 1)]
             for clip, last in zip(chosen, is_last, strict=True)
         ]
         return np.stack(frames), is_last
@@ -100,20 +106,20 @@ class CycleConsistency(Method):
     outputs = 32
     _VIDEOS = 4
 
-    def labelled(self, fitted: nn.Module, clips: Clips, count: int) -> Labelled:
+    def labelled(self, fitted: nn.Module, clips: Clips, count: int, rng: Generator) -> Labelled:
         """A refit keeps the videos' distances, and takes the agent's frames to be at the start."""
-        frames = frames_at(clips, _lingering(count))
+        frames = frames_at(clips, _lingering(count, rng), rng)
         return frames, (1 + score_frames(fitted, frames)).clip(min=0)
 
     def errors(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
         return mse_loss(1 + model(images), labels, reduction="none")
 
-    def loss(self, model: nn.Module, clips: Clips, batch_size: int) -> Tensor:
+    def loss(self, model: nn.Module, clips: Clips, batch_size: int, rng: Generator) -> Tensor:
         network = model.get_submodule("network")
-        chosen = np.random.permutation(len(clips))[: self._VIDEOS]
-        times = np.random.uniform(size=(len(chosen), batch_size // len(chosen)))
-        frames = [frames_at([clips[i]], row) for i, row in zip(chosen, times, strict=True)]
-        embeddings = network(augment(np.concatenate(frames), network)).view(*times.shape, -1)
+        chosen = rng.permutation(len(clips))[: self._VIDEOS]
+        times = rng.uniform(size=(len(chosen), batch_size // len(chosen)))
+        frames = [frames_at([clips[i]], row, rng) for i, row in zip(chosen, times, strict=True)]
+        embeddings = network(augment(np.concatenate(frames), network, rng)).view(*times.shape, -1)
         return cycle_loss(embeddings, embeddings.new_tensor(times))
 
     def reward_model(self, network: nn.Module) -> nn.Module:
@@ -154,19 +160,12 @@ def cycle_loss(embeddings: Tensor, times: Tensor, temperature: float = 0.1) -> T
     return mse_loss(arrival[..., 0], times)
 
 
-def _lingering(count: int) -> np.ndarray:
+def _lingering(count: int, rng: Generator) -> np.ndarray:
     """Draw shares of the way as if each video lingered at the goal, where an agent is to stay."""
-    return np.random.uniform(0, 1.25, count).clip(max=1)
+    return rng.uniform(0, 1.25, count).clip(max=1)
 
 
-def frames_at(clips: Clips, progress: np.ndarray) -> np.ndarray:
+def frames_at(clips: Clips, progress: np.ndarray, rng: Generator) -> np.ndarray:
     """Return, for each share of the way, that frame of a random clip."""
-    chosen = [clips[index] for index in np.random.randint(len(clips), size=len(progress))]
+    chosen = [clips[index] for index in rng.integers(len(clips), size=len(progress))]
     return np.stack([c[round(p * (len(c) - 1))] for c, p in zip(chosen, progress, strict=True)])
-
-
-def augment(frames: np.ndarray, network: nn.Module) -> Tensor:
-    """Map (B, S, S, 3) bytes to shifted, noisy (B, 3, S, S) floats."""
-    images = as_floats(random_shift(as_images(frames, network), _SHIFT))
-    # One draw serves the whole batch, as drawing for each frame takes as long as the network.
-    return images.add_(torch.randn_like(images[0]), alpha=_NOISE)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from fastwam.errors import FastwamError, InputError
 
-_BATCH = 128
+_BATCH = 32  # larger ones are slower, as they leave the cache
 
 
 class DistanceToGoal(nn.Module):
@@ -44,9 +44,9 @@ class GoalClassifier(nn.Module):
 
 
 def as_images(frames: np.ndarray, like: nn.Module) -> Tensor:
-    """Map (B, H, W, 3) bytes to (B, 3, H, W) bytes, on the module's device."""
+    """Map (B, H, W, 3) bytes to (B, 3, H, W) bytes, on the module's device, with no copy."""
     device = next((tensor.device for tensor in chain(like.parameters(), like.buffers())), None)
-    return torch.from_numpy(frames).to(device).permute(0, 3, 1, 2).contiguous()
+    return torch.from_numpy(frames).to(device).permute(0, 3, 1, 2)
 
 
 def as_floats(images: Tensor) -> Tensor:
@@ -57,8 +57,9 @@ def as_floats(images: Tensor) -> Tensor:
 def score_frames(model: nn.Module, frames: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     """Return the reward of each (H, W, 3) frame of bytes."""
     model.eval()
-    batches = (np.stack(list(frames[i : i + _BATCH])) for i in range(0, len(frames), _BATCH))
-    rewards = torch.cat([model(as_floats(as_images(batch, model))).flatten() for batch in batches])
+    batches = (np.array(frames[i : i + _BATCH]) for i in range(0, len(frames), _BATCH))
+    images = (as_floats(as_images(batch, model).contiguous()) for batch in batches)
+    rewards = torch.cat([model(batch).flatten() for batch in images])
     if len(rewards) != len(frames):
         raise InputError(f"The reward model gave {len(rewards)} values for {len(frames)} frames.")
     if not rewards.isfinite().all():

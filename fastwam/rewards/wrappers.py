@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from fastwam.envs.rendering import open_training_camera, resize
-from fastwam.envs.types import Env, Frame, Step, Wrapper
+from fastwam.envs.types import Env, Frame, Info, Reset, Step, Wrapper
+from fastwam.errors import require_count
 from fastwam.rewards.models import DistanceToGoal, GoalClassifier, score_frames
 
 FRAME = "reward_frame"
@@ -25,6 +26,8 @@ class RewardCamera(Wrapper):
         camera: A camera's name, or None for the env's usual view.
         resolution: The (width, height) to draw at, if not `res_hw`. Match the videos'.
         draft: Have MuJoCo draw coarse meshes, with no shadows and no smoothing.
+        draw_every: Draw at one step in so many, and repeat that frame until the next. An episode's
+            first and last steps are always drawn.
     """
 
     def __init__(
@@ -34,8 +37,11 @@ class RewardCamera(Wrapper):
         camera: str | None = None,
         resolution: Sequence[int] | None = None,
         draft: bool = True,
+        draw_every: int = 1,
     ) -> None:
         super().__init__(env)
+        require_count("draw_every", draw_every)
+        self._draw_every, self._steps = draw_every, 0
         self._size = tuple(reversed(res_hw))
         self._camera = open_training_camera(env, resolution or self._size, camera, draft)
 
@@ -43,9 +49,16 @@ class RewardCamera(Wrapper):
         """Return the scene as a reward model sees it."""
         return resize(self._camera.capture(), self._size)
 
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
+        self._steps = 0
+        return self.env.reset(seed=seed, options=options)
+
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        info = {"env_reward": float(reward), **info, FRAME: self.frame()}
+        if self._steps % self._draw_every == 0 or terminated or truncated:
+            self._frame = self.frame()
+        self._steps += 1
+        info = {"env_reward": float(reward), **info, FRAME: self._frame}
         return obs, 0.0, terminated, truncated, info
 
     def close(self) -> None:

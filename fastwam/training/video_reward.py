@@ -17,7 +17,7 @@ from fastwam.rewards.buffer import RelabellingBuffer
 from fastwam.rewards.curves import RewardCurves
 from fastwam.rewards.demonstrations import ScoredDemonstrations
 from fastwam.rewards.fitted import FittedReward
-from fastwam.rewards.fitting import Refit
+from fastwam.rewards.refit import Refit
 from fastwam.rewards.wrappers import LearnedVisualReward, RewardCamera
 from fastwam.runs.machine import require_memory
 from fastwam.training.agents import Traits
@@ -68,7 +68,9 @@ class VideoReward:
             if shown is not None:
                 parts["demonstrations"] = ScoredDemonstrations(model, self.reward.model, shown)
             if refits:
-                parts["refit"] = Refit(self.reward, buffer, rules, parts.get("demonstrations"))
+                knows_success = self._settings.signal == "success"
+                scored = parts.get("demonstrations")
+                parts["refit"] = Refit(self.reward, buffer, rules, knows_success, scored)
         elif refits:
             log.warning("Only off-policy agents refit the reward, so this one may exploit it.")
         parts["curves"] = RewardCurves(buffer)
@@ -96,12 +98,14 @@ class VideoReward:
                 raise InputError(f"{key} follows the env's own {schedule.metric}, {learned}.")
 
     def _outer_wrapper(self, recipe: EnvRecipe) -> Callable[[Env], Env]:
+        assert self._settings.reward is not None
         spec, seen = self.reward.spec, view(recipe.env, recipe.wrapper)
         looks = {
             "res_hw": (spec.size, spec.size),
             "resolution": spec.resolution,
             "camera": recipe.wrapper["camera"]["camera"],
             "draft": seen["draft"],
+            "draw_every": self._settings.reward.draw_every,
         }
         frames = []
         with closing(RewardCamera(recipe.without_filming().evaluation_env(), **looks)) as env:

@@ -106,9 +106,12 @@ def frozen_base(parent: Policy, env: Env, settings: TrainSettings) -> Base | Non
         raise InputError("RL cannot start from a policy that sees frames or its previous action.")
     if not isinstance(bounds := env.action_space, spaces.Box) or not bounds.is_bounded():
         raise InputError(f"RL needs each action to have a finite range, but the env has {bounds}.")
-    require_number("residual.scale", settings.residual.scale, 1e-6, 2.0)
+    scale = settings.residual.scale
+    if scale is None:  # the longest shift is then as long for any robot
+        scale = spaces.flatdim(bounds) ** -0.5
+    require_number("residual.scale", scale, 1e-6, 2.0)
     spec = replace(parent.spec, observation_space=env.observation_space, action_space=bounds)
-    return Base(actor, replace(spec, has_own_limits=False), float(settings.residual.scale or 0))
+    return Base(actor, replace(spec, has_own_limits=False), float(scale))
 
 
 @torch.no_grad()

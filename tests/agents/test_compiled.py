@@ -55,6 +55,7 @@ def random_batches(count, size, observed=5, acted=3, seed=0):
             "layer_norm": st.booleans(),
             "n_critics": st.integers(1, 4),
             "n_atoms": st.sampled_from([1, 2, 17, 51]),
+            "action_cost": st.sampled_from([0.0, 0.5]),
             "critic_reduction": st.sampled_from(["min", "mean"]),
             "policy_delay": st.integers(1, 3),
             "ent_coef": st.sampled_from(["auto_0.3", 0.1, 0]),

@@ -1,5 +1,6 @@
 import shutil
 import signal
+from unittest.mock import patch
 
 import h5py
 import numpy as np
@@ -59,7 +60,8 @@ def test_an_agent_learns_from_videos_alone(cli):
 def test_the_envs_reward_and_success_change_no_weight_and_resuming_changes_nothing(cli):
     common = [*QUICK, "n_envs=2", "eval.stop_at=0.5", "eval.confirm_episodes=0"]
     cli.ok("train", *common, "run_dir=plain")
-    cli.ok("train", *common, "+env.kwargs.scrambled=true", "run_dir=scrambled")
+    with patch.dict(cli.environ, FASTWAM_CORES="1"):  # nor does refitting in the foreground
+        cli.ok("train", *common, "+env.kwargs.scrambled=true", "run_dir=scrambled")
     stopped = cli.start("train", *common, *fault("SIGTERM", 69, "sent"), "run_dir=resumed")
     assert stopped.wait().code == 128 + signal.SIGTERM
     cli.ok("train", "resume=resumed")

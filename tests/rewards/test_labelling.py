@@ -84,6 +84,29 @@ def test_the_buffer_gives_the_wrappers_rewards_in_batches(algorithm, envs):
     np.testing.assert_allclose(buffer.storage.rewards, expected.rewards + 1, atol=1e-6)
 
 
+@pytest.mark.parametrize("later_steps", [10, 30, 70])
+def test_rewards_scored_from_a_snapshot_go_only_to_rows_that_are_still_its(later_steps):
+    agent = random_steps(TD3, lambda env: RewardCamera(env, (8, 8), draw_every=3), 1)
+    model = Brightness()
+    buffer = RelabellingBuffer(agent, model, 1, keep_frames=True)
+    agent.learn(30)
+    frames, _ = buffer.snapshot()
+    agent.learn(later_steps, reset_num_timesteps=False)  # the buffer has 50 rows
+    expected, model.gain = 2 * buffer.storage.rewards, 2.0
+    buffer.relabel(frames.score(model))
+    np.testing.assert_allclose(buffer.storage.rewards, expected, atol=1e-6)
+
+
+def test_steps_share_a_frame_but_each_episode_draws_its_first_and_last():
+    env = RewardCamera(Counter(terminate_at=5), draw_every=3)
+    agent = TD3("MlpPolicy", env, learning_starts=99, seed=0)
+    buffer = RelabellingBuffer(agent, model := Brightness(), batch_size=10)
+    agent.learn(10)
+    drawn_at = np.array([1, 1, 1, 4, 5] * 2)
+    np.testing.assert_allclose(buffer.storage.rewards[:10, 0], STEP * drawn_at, atol=1e-6)
+    assert [shape[0] for shape in model.shapes] == [6]
+
+
 def test_an_episodes_last_step_has_its_own_frame_and_staged_steps_are_not_sampled():
     agent = TD3("MlpPolicy", RewardCamera(Counter(terminate_at=3)), learning_starts=99, seed=0)
     buffer = RelabellingBuffer(agent, Brightness(), batch_size=4)

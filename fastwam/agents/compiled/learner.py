@@ -109,6 +109,7 @@ class CompiledLearner(Learner):
             horizon=policy.head.horizon,
             takes_lowest=agent.critic_reduction == "min",
             policy_delay=agent.policy_delay,
+            action_cost=float(agent.action_cost),
         )
 
 

@@ -27,6 +27,7 @@ from fastwam.agents.compiled.mlp import (
     forward,
     input_gradient,
 )
+from fastwam.agents.update import COST_HALVED
 
 
 class Agent(NamedTuple):
@@ -44,6 +45,7 @@ class Agent(NamedTuple):
     horizon: float
     takes_lowest: bool
     policy_delay: int
+    action_cost: float
 
 
 @entry
@@ -156,14 +158,26 @@ def _update_actor(agent: Agent, x: Matrix, temperature: Matrix, size: int) -> tu
         slopes = input_gradient(agent.critics, member, critic_tape, by_outputs, observed)
         slope, value = _reduce(agent, member, slope, value, slopes, values)
 
+    cost = agent.action_cost / (1 + agent.actor_steps[0] / COST_HALVED)
+    loss = _charge(cost, actions, slope, size) if cost else 0.0
     heads.actor_gradient(outputs, noise, actions, slope, temperature, size)
     agent.actor_steps[0] += 1
     step = np.float64(agent.actor_steps[0])
     descend(agent.actor, FIRST, tape, outputs, size, step, agent.actor_descent)
-    loss = 0.0
     for i in range(size):
         loss += temperature[0, i] * log_probs[0, i] - value[0, i]
     return loss / size, log_probs
+
+
+@inner
+def _charge(cost: float, actions: Matrix, slope: Matrix, size: int) -> float:
+    """Return the sum of `cost * action**2`, and take its gradient from the value's `slope`."""
+    total = 0.0
+    for j in range(len(actions)):
+        for i in range(size):
+            total += cost * actions[j, i] ** 2
+            slope[j, i] -= 2 * cost * actions[j, i]
+    return total
 
 
 @inner

@@ -1,0 +1,130 @@
+"""Goes on training a reward model against the agent's own frames, beside the agent's steps."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+from torch import Tensor
+
+from fastwam.errors import require_count, require_number
+from fastwam.nn.background import Background
+from fastwam.rewards.augment import Disguise
+from fastwam.rewards.buffer import RelabellingBuffer
+from fastwam.rewards.demonstrations import ScoredDemonstrations
+from fastwam.rewards.fitted import FittedReward
+from fastwam.rewards.fitting import Descent
+from fastwam.runs.machine import usable_cores
+from fastwam.runs.seeds import Stream, derive_seed
+
+
+@dataclass
+class RefitSettings:
+    """`conf/reward/progress.yaml` explains these."""
+
+    every: int
+    growth: float
+    steps: int
+    batch_size: int
+    learning_rate: float
+    own_weight: float
+
+    def __post_init__(self) -> None:
+        require_count("reward.refit.every", self.every, least=0)
+        require_count("reward.refit.steps", self.steps)
+        require_count("reward.refit.batch_size", self.batch_size, least=2)
+        for name in ("growth", "learning_rate", "own_weight"):
+            require_number(f"reward.refit.{name}", getattr(self, name), least=0.0)
+
+
+class Refit(BaseCallback):
+    """Teaches a reward model that the agent's frames are no progress, and relabels the buffer.
+
+    A model that has seen only the videos rewards states that none of them shows. The pauses between
+    refits grow with the run, so that relabelling takes a fixed share of its time.
+
+    Each refit trains a copy of the model and scores the buffer with it, on a second core where
+    there is one. The copy takes over when the next refit is due, so timing changes no result.
+
+    Args:
+        knows_success: The buffer's own rewards are the env's success, whose frames count as goals.
+        shown: Demonstrations, which are relabelled too.
+    """
+
+    def __init__(
+        self,
+        reward: FittedReward,
+        buffer: RelabellingBuffer,
+        settings: RefitSettings,
+        knows_success: bool,
+        shown: ScoredDemonstrations | None,
+    ) -> None:
+        super().__init__()
+        self._reward, self._buffer, self._settings = reward, buffer, settings
+        self._knows_success, self._shown = knows_success, shown
+        self._fitted, self._next = deepcopy(reward.model), deepcopy(reward.model)
+        self._descent, self._work = Descent(self._next), Background()
+        self._due = settings.every
+        self._done: tuple[float, np.ndarray] | None = None  # a refit's loss, and its rewards
+
+    def state_dict(self) -> dict[str, Any]:
+        self._work.wait()
+        return {
+            "due": self._due,
+            "optimizer": self._descent.optimizer.state_dict(),
+            "next_model": self._next.state_dict(),
+            "done": self._done,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._due, self._done = state["due"], state.get("done")
+        self._next.load_state_dict(state.get("next_model", self._reward.model.state_dict()))
+        self._descent.optimizer.load_state_dict(state["optimizer"])
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_rollout_end(self) -> None:
+        settings, step = self._settings, self.model.num_timesteps
+        if step >= self._due:
+            self._due = step + max(settings.every, round(settings.growth * step))
+            self._buffer.flush()
+            self._take_over()
+            self._begin(
+                np.random.default_rng(derive_seed(self.model.seed or 0, Stream.REFIT, step))
+            )
+
+    def _take_over(self) -> None:
+        self._work.wait()
+        if self._done is not None:
+            loss, rewards = self._done
+            self.logger.record("train/reward_loss", loss)
+            self._reward.model.load_state_dict(self._next.state_dict())
+            self._buffer.relabel(rewards)
+            if self._shown is not None:
+                self._shown.relabel()
+
+    def _begin(self, rng: np.random.Generator) -> None:
+        settings, method = self._settings, self._reward.method
+        frames, own_rewards = self._buffer.snapshot()
+        labels = own_rewards.ravel() * self._knows_success
+        count, disguise = settings.batch_size // 2, Disguise(frames.shape, self._next)
+
+        def loss() -> Tensor:
+            places = rng.integers(len(labels), size=count)
+            shown = method.labelled(self._fitted, self._reward.clips, count, rng)
+            own = (frames.decode(places), labels[places])
+            return method.refit_loss(self._next, shown, own, settings.own_weight, disguise, rng)
+
+        def refit() -> None:
+            rates = settings.learning_rate * (1 - np.arange(settings.steps) / settings.steps)
+            mean = self._descent.run(loss, rates.tolist(), disguise)
+            self._done = (mean, frames.score(self._next))
+
+        # On a GPU, another thread's work would break the recording of the agent's CUDA graph.
+        if usable_cores() > 1 and self.model.device.type == "cpu":
+            self._work.start(refit)
+        else:
+            refit()
