@@ -3,7 +3,7 @@
 Usage: python benchmarks/video_rewards.py WORD ...
 
 Words, such as `tcc` or a task, pick the jobs that have them all. "whole" videos are the scripted
-expert's episodes, and "short" ones are mp4 files that end at its first success. A run has 100,000
+expert's episodes, and "short" ones are mp4 files that end at its first success. A run has 80,000
 simulator steps with the signal "none", and with "success" up to 200,000 or until its early stop.
 The reward "nothing" is the comparison: the env's success alone.
 """
@@ -31,13 +31,12 @@ from jobs import (
 from fastwam.data import load_episodes
 from fastwam.runs.files import read_json, replacing
 
-TASKS = ["window-close-v3", "button-press-topdown-v3", "drawer-open-v3"]
+TASKS = ["window-close-v3", "button-press-topdown-v3", "drawer-open-v3", "door-open-v3"]
 AGENT, LEARNED = digest("algo/sac.yaml"), digest("reward/progress.yaml")
 JOBS = [
     {"reward": reward, "videos": videos, "signal": signal, "task": task, "seed": 0}
     | {"recipe": None if reward == "nothing" else LEARNED}
     for reward, videos, signal, tasks in (
-        ("progress", "whole", "none", TASKS),
         ("progress", "short", "none", TASKS),
         ("progress", "whole", "success", MT10),
         ("nothing", "no", "success", MT10),
@@ -73,7 +72,7 @@ def fitted(reward: str, videos: str, task: str, seed: int) -> Path:
 
 def measure(reward: str, videos: str, signal: str, task: str, seed: int, recipe: str | None) -> Row:
     settings = [f"env.task={task}", f"seed={seed}", f"reward.signal={signal}"]
-    settings += [f"steps={50_000 if signal == 'none' else 100_000}"]
+    settings += [f"steps={40_000 if signal == 'none' else 100_000}"]
     row: Row = {}
     if recipe is not None:
         model = fitted(reward, videos, task, seed)

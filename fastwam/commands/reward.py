@@ -20,6 +20,7 @@ from fastwam.errors import InputError, require_count, suggest
 from fastwam.nn.resnet import pretrained_resnet, read_weights
 from fastwam.rewards.fitted import FittedReward, RewardSpec
 from fastwam.rewards.fitting import fit
+from fastwam.rewards.methods import METHODS
 from fastwam.rewards.report import HeldOutRewards
 from fastwam.runs.files import replacing, write_json
 from fastwam.runs.seeds import own_randomness
@@ -65,7 +66,9 @@ def main(cfg: DictConfig) -> None:
         if count < _LEAST_VIDEOS:
             raise InputError(f"A reward needs {_LEAST_VIDEOS} videos or more, not {count}.")
         blocks = None if resnet is None else [len(stage) for stage in resnet.stages]
-        spec = RewardSpec(own.method, own.size, blocks, list(videos.resolution), **origin)
+        regions = resnet is None and METHODS[own.method].outputs == 1
+        shape = (own.size, blocks, list(videos.resolution))
+        spec = RewardSpec(own.method, *shape, **origin, regions=regions)
         reward = FittedReward(spec, spec.build(resnet).to(get_device(settings.device)), clips)
 
         job.begin(request.config)

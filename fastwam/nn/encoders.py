@@ -72,11 +72,16 @@ class ConvEncoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """Map (B, C, H, W), as bytes or in [0, 1], to (B, size)."""
-        # Taking the pixels to [-2, 2] costs as much as the layer, so its weights do that instead.
-        scale = 4 / 255 if images.dtype == torch.uint8 else 4
-        weight = self.patches.weight
-        bias = self.patches.bias - 2 * weight.sum((1, 2, 3))  # type: ignore[operator]
-        pixels = images.contiguous(memory_format=torch.channels_last).float()
-        patches = nn.functional.conv2d(pixels, scale * weight, bias, _PATCH)
-        latent: Tensor = self.projection(self.features(patches))
+        latent: Tensor = self.projection(self.features(centred_conv(self.patches, images)))
         return latent
+
+
+def centred_conv(layer: nn.Conv2d, images: Tensor) -> Tensor:
+    """Apply an unpadded layer to images, as bytes or in [0, 1], as if they ran from -2 to 2.
+
+    Scaling the pixels costs as much as the layer, so its weights do that instead.
+    """
+    scale = 4 / 255 if images.dtype == torch.uint8 else 4
+    bias = layer.bias - 2 * layer.weight.sum((1, 2, 3))  # type: ignore[operator]
+    pixels = images.contiguous(memory_format=torch.channels_last).float()
+    return nn.functional.conv2d(pixels, scale * layer.weight, bias, layer.stride)

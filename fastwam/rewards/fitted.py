@@ -15,11 +15,12 @@ from fastwam.errors import InputError
 from fastwam.nn.encoders import ConvEncoder
 from fastwam.nn.resnet import ResNet
 from fastwam.rewards.methods import METHODS, Method
+from fastwam.rewards.regions import RegionVote
 from fastwam.runs.files import read_json, write_json
 from fastwam.runs.seeds import own_randomness
 from fastwam.runs.tensors import read_tensors, write_tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, _WEIGHTS, _VIDEOS = "reward.json", "weights.pt", "videos.npz"
 _WIDTH = 64
 
@@ -36,6 +37,7 @@ class RewardSpec:
         camera: The name of the camera that filmed them, if known.
         draft: Whether they were drawn in draft quality, if known.
         task: Likewise.
+        regions: Each region of a frame gives a verdict. Format 1 has no such models.
     """
 
     method: str
@@ -45,9 +47,12 @@ class RewardSpec:
     camera: str | None = None
     draft: bool | None = None
     task: str | None = None
+    regions: bool = False
 
     def build(self, resnet: ResNet | None = None) -> nn.Module:
         """Return the model, with new weights apart from `resnet`'s."""
+        if self.regions:
+            return RegionVote(self.size)
         method, shape = METHODS[self.method], (3, self.size, self.size)
         encoder: list[nn.Module] = [ConvEncoder(shape, _WIDTH)]
         if self.resnet is not None:

@@ -17,9 +17,12 @@ from fastwam.rewards.models import (
     as_images,
     score_frames,
 )
+from fastwam.rewards.regions import RegionVote
 
 Clips = Sequence[np.ndarray]  # each (T, S, S, 3) bytes
 Labelled = tuple[np.ndarray, np.ndarray]  # (B, S, S, 3) bytes, and (B,) labels
+
+_AT_GOAL = 0.4  # of the frames drawn; with fewer, an agent that succeeds outweighs them
 
 
 class Method(ABC):
@@ -58,19 +61,20 @@ class Method(ABC):
         tells the agent's successes from the videos' by any detail, and they lose their reward.
         """
         frames, known = (np.concatenate(pair) for pair in zip(shown, own, strict=True))
+        if not isinstance(model, RegionVote):
+            frames = swap_patches(frames, rng)
         alone, share = np.eye(len(frames)), rng.uniform(size=(len(frames), 1))
         blend = share * alone + (1 - share) * rng.permutation(alone)
         is_own = blend @ (np.arange(len(frames)) >= len(frames) // 2)
-        images = disguise.apply(
-            augment(swap_patches(frames, rng), model, rng, blend), 2 * is_own - 1
-        )
+        images = disguise.apply(augment(frames, model, rng, blend), 2 * is_own - 1)
         labels = images.new_tensor(blend @ known)
         weights = images.new_tensor(1 + (own_weight - 1) * is_own)
         return (weights * self.errors(model, images, labels)).mean()
 
     def errors(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
-        logits = model.get_submodule("network")(images)[:, 0]
-        return binary_cross_entropy_with_logits(logits, labels, reduction="none")
+        logits = model.get_submodule("network")(images)
+        each = labels[:, None].expand_as(logits)  # a network may have a logit for each region
+        return binary_cross_entropy_with_logits(logits, each, reduction="none").mean(1)
 
     def reward_model(self, network: nn.Module) -> nn.Module:
         return GoalClassifier(network)
@@ -162,7 +166,7 @@ def cycle_loss(embeddings: Tensor, times: Tensor, temperature: float = 0.1) -> T
 
 def _lingering(count: int, rng: Generator) -> np.ndarray:
     """Draw shares of the way as if each video lingered at the goal, where an agent is to stay."""
-    return rng.uniform(0, 1.25, count).clip(max=1)
+    return (rng.uniform(size=count) / (1 - _AT_GOAL)).clip(max=1)
 
 
 def frames_at(clips: Clips, progress: np.ndarray, rng: Generator) -> np.ndarray:
