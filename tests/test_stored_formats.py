@@ -36,12 +36,15 @@ def test_a_result_of_format_1_is_still_reported():
     assert run.evaluations[-1]["return_mean"] == -8.430790367536247
 
 
-def test_a_reward_model_of_format_1_gives_the_rewards_that_it_gave():
-    reward = FittedReward.load(FIXTURES / "reward_v1")
+@pytest.mark.parametrize(
+    ("name", "given"), [("reward_v1", [0.490171, 0.599715]), ("reward_v2", [0.414639, 0.768066])]
+)
+def test_a_stored_reward_model_gives_the_rewards_that_it_gave(name, given):
+    reward = FittedReward.load(FIXTURES / name)
     assert (reward.spec.method, reward.spec.camera) == ("progress", "front")
     assert [clip.shape for clip in reward.clips] == [(12, 16, 16, 3)] * 3
     rewards = score_frames(reward.model, reward.clips[0][[0, -1]])
-    np.testing.assert_allclose(rewards, [0.490171, 0.599715], atol=1e-5)
+    np.testing.assert_allclose(rewards, given, atol=1e-5)
 
 
 def test_a_classifier_that_holds_only_first_frames_trains_without_refits(cli):

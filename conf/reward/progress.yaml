@@ -1,7 +1,7 @@
 # How far through its video a frame lies, refitted in training against the agent's own frames.
 path: null  # for training: a folder that `fastwam reward` wrote; null is the env's own reward
 signal: null  # what the env adds: env, success or none; null is env, or none where path is set
-draw_every: 3  # agent steps that share a frame and its reward
+frame_rate: 15  # the most frames drawn in a second of the env's time; null draws at every step
 
 # For `fastwam reward`:
 method: progress

@@ -169,10 +169,11 @@ class RewardSettings:
     learning_rate: float
     refit: RefitSettings
     signal: str | None = None
-    draw_every: int = 1
+    frame_rate: float | None = None
 
     def __post_init__(self) -> None:
-        require_count("reward.draw_every", self.draw_every)
+        if self.frame_rate is not None:
+            require_number("reward.frame_rate", self.frame_rate, least=0.01)
         if self.signal not in (None, *SIGNALS):
             raise InputError(
                 f"reward.signal={self.signal} is unknown. {suggest(self.signal, SIGNALS)}"

@@ -59,9 +59,10 @@ class Filming:
             for seed in range(self.first_seed, self.first_seed + self.episodes):
                 with own_randomness(seed):
                     steps = player.start(policy, seed)
-                    reel.append(camera.capture(), is_last=False)
-                    for count, step in enumerate(steps, 1):
-                        reel.append(camera.capture(), step.dones[0] or count == self.max_steps)
+                    reel.append(camera.capture())
+                    for _ in steps:
+                        reel.append(camera.capture())
+                    reel.end_episode()
 
     def _film_grid(self, grid: TileVecEnv, cells: Sequence["_Reel"]) -> Path:
         grid.reset()
@@ -86,9 +87,12 @@ class _Reel(gym.Env[Any, Any]):
         self._marks: deque[tuple[int, bool]] = deque()  # each frame's place, and if it is a last
         self.ended = False
 
-    def append(self, frame: Frame, is_last: bool) -> None:
-        self._marks.append((self._file.tell(), is_last))
+    def append(self, frame: Frame) -> None:
+        self._marks.append((self._file.tell(), False))
         np.save(self._file, frame)
+
+    def end_episode(self) -> None:
+        self._marks[-1] = (self._marks[-1][0], True)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         self._place, self.ended = self._marks.popleft()

@@ -61,7 +61,8 @@ def build_reinforcement(setup: Setup) -> Parts:
     if parent is not None:
         require_same_spaces(parent, eval_envs[0], recipe.name)
         base = frozen_base(parent, eval_envs[0], settings)
-    reward = VideoReward(setup, recipe) if settings.reward_path else None
+    chunk = 1 if base is None else base.spec.execute
+    reward = VideoReward(setup, recipe, chunk) if settings.reward_path else None
     is_judged = settings.signal != "none"  # or else the env has no say, not even in `best/`
 
     outer = _Outer(base, None if reward is None else reward.wrapper, settings.signal)

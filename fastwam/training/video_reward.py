@@ -1,6 +1,7 @@
 """The part of a run that learns from a reward model, beside what `reward.signal` allows."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
@@ -33,14 +34,22 @@ _OTHER_VIEW = 15  # of 255: the mean difference from the most alike of the video
 
 
 class VideoReward:
-    """Off-policy agents get their rewards from the buffer, and the others from `wrapper`."""
+    """Off-policy agents get their rewards from the buffer, and the others from `wrapper`.
 
-    def __init__(self, setup: Setup, recipe: EnvRecipe) -> None:
+    Args:
+        chunk: The env's steps in each of the agent's.
+    """
+
+    def __init__(self, setup: Setup, recipe: EnvRecipe, chunk: int) -> None:
+        assert setup.settings.reward is not None
         self._settings = setup.settings
         self._off_policy = Traits.of(setup.settings.algo).replays
         self._refuse_env_rewards(setup, recipe)
         self.reward = FittedReward.load(Path(str(setup.settings.reward_path)).expanduser())
         self._digest = self.reward.digest()
+        frame_rate = setup.settings.reward.frame_rate
+        steps = setup.rate / chunk / frame_rate if setup.rate and frame_rate else 1
+        self._draw_every = math.ceil(steps)
         self.wrapper = self._outer_wrapper(recipe)
 
     def attach(self, agent: Sb3Agent, shown: Sequence[Episode] | None) -> dict[str, Stateful]:
@@ -58,7 +67,7 @@ class VideoReward:
         if self._off_policy:
             if refits:
                 frames = min(self._settings.steps, model.buffer_size)
-                needed = frames * 3 * self.reward.spec.size**2 // 2  # compressed
+                needed = frames // self._draw_every * 2 * self.reward.spec.size**2  # compressed
                 job = f"Relabelling the frames of {frames:,} steps"
                 require_memory(job, needed, "Lower algo.buffer_size.")
             self.reward.model.to(model.device)
@@ -98,14 +107,13 @@ class VideoReward:
                 raise InputError(f"{key} follows the env's own {schedule.metric}, {learned}.")
 
     def _outer_wrapper(self, recipe: EnvRecipe) -> Callable[[Env], Env]:
-        assert self._settings.reward is not None
         spec, seen = self.reward.spec, view(recipe.env, recipe.wrapper)
         looks = {
             "res_hw": (spec.size, spec.size),
             "resolution": spec.resolution,
             "camera": recipe.wrapper["camera"]["camera"],
             "draft": seen["draft"],
-            "draw_every": self._settings.reward.draw_every,
+            "draw_every": self._draw_every,
         }
         frames = []
         with closing(RewardCamera(recipe.without_filming().evaluation_env(), **looks)) as env:

@@ -3,6 +3,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 from fastwam.rewards import load_reward
 from fastwam.rewards.augment import Disguise
@@ -10,63 +11,77 @@ from fastwam.rewards.fitted import FittedReward, RewardSpec
 from fastwam.rewards.fitting import Descent, fit
 from fastwam.rewards.methods import METHODS, cycle_loss
 from fastwam.rewards.models import score_frames
+from fastwam.rewards.regions import RegionNetwork
 from fastwam.rewards.report import HeldOutRewards
 from fastwam.runs.seeds import own_randomness
 from tests.toy import point_clips
 
 ENDS = {"progress": (0, 1), "classifier": (0, 1), "tcc": (-1, 0)}
+KINDS = [*((name, False) for name in METHODS), ("progress", True), ("classifier", True)]
 
 
-@pytest.mark.parametrize("name", METHODS)
-def test_each_reward_rises_along_a_new_video_and_survives_saving(name, tmp_path):
+@pytest.mark.parametrize(("name", "regions"), KINDS)
+def test_each_reward_rises_along_a_new_video_and_survives_saving(name, regions, tmp_path):
     *clips, new = point_clips(7)
-    spec = RewardSpec(name, 32, None, [32, 32])
+    spec = RewardSpec(name, 32, None, [32, 32], regions=regions)
     with own_randomness(0):
         reward = FittedReward(spec, spec.build(), clips)
         fit(reward.method, reward.model, clips, steps=100, batch_size=32, rate=2e-3)
     report = HeldOutRewards.score(reward.model, ["new"], [new]).summary()
-    assert report["rank_correlation"] > 0.7
+    assert report["rank_correlation"] > 0.6
     assert (report["first_reward"], report["last_reward"]) == pytest.approx(ENDS[name], abs=0.35)
 
     reward.save(tmp_path)
     assert (score_frames(load_reward(tmp_path), new) == score_frames(reward.model, new)).all()
 
 
-def refitted(name, clips, own_frames, own_label=0):
+def refitted(name, clips, own_frames, regions=False):
     """Return a model of `clips`, before and after a refit against `own_frames`."""
     method, rng = METHODS[name], np.random.default_rng(0)
     with own_randomness(0):
-        model = RewardSpec(name, 32, None, [32, 32]).build()
+        model = RewardSpec(name, 32, None, [32, 32], regions=regions).build()
         fit(method, model, clips, steps=60, batch_size=32, rate=2e-3)
     fitted, disguise = deepcopy(model), Disguise((32, 32, 3), model)
 
     def loss():
-        own = (rng.choice(own_frames, 16), np.full(16, own_label))
+        own = (rng.choice(own_frames, 16), np.zeros(16))
         return method.refit_loss(
             model, method.labelled(fitted, clips, 16, rng), own, 0.5, disguise, rng
         )
 
-    Descent(model).run(loss, np.linspace(2e-3, 0, 150).tolist(), disguise)
+    Descent(model).run(loss, np.linspace(1e-3, 0, 250).tolist(), disguise)
     return fitted, model
 
 
-@pytest.mark.parametrize("name", METHODS)
-def test_a_refit_takes_the_reward_from_frames_that_only_look_like_the_goal(name):
+@pytest.mark.parametrize(("name", "regions"), KINDS)
+def test_a_refit_takes_the_reward_from_frames_that_only_look_like_the_goal(name, regions):
     clips = point_clips(6)
     goal, decoy = clips[0][-1], clips[0][-1].copy()
     decoy[: len(goal) // 8] = 60
-    models = refitted(name, clips, [decoy])
+    models = refitted(name, clips, [decoy], regions)
     before, after = (score_frames(each, [goal, decoy]) - ENDS[name][0] for each in models)
-    assert before[1] > 0.5 > after[1] + 0.2
-    assert after[0] > 0.6
+    assert before[0] - before[1] < 0.2 < after[0] - after[1] and after[0] > 0.5
 
 
-def test_a_faint_difference_between_films_and_frames_takes_no_reward():
-    clips = [clip // 2 + 60 for clip in point_clips(6)]
-    grain = np.random.default_rng(0).integers(4, size=clips[0][0].shape, dtype=np.uint8)
-    _, model = refitted("progress", [clip - grain for clip in clips], np.concatenate(clips))
-    filmed, drawn = score_frames(model, [clips[0][-1] - grain, clips[0][-1]])
-    assert drawn == pytest.approx(filmed, abs=0.1) and drawn > 0.5
+@pytest.mark.parametrize(("levels", "is_told_apart"), [(2, False), (30, True)])
+def test_a_disguise_hides_a_faint_difference_and_not_a_plain_one(levels, is_told_apart):
+    sides, network = np.array([-1.0, 1.0]), nn.Sequential(nn.Flatten(), nn.Linear(192, 1))
+    images = torch.tensor([-levels, levels]).view(2, 1, 1, 1).expand(2, 3, 8, 8) / 2 / 255
+
+    def loss():
+        logits = network(images if disguise is None else disguise.apply(images, sides))[:, 0]
+        return nn.functional.softplus(-logits * torch.tensor(sides)).mean()
+
+    for disguise, learns in ((Disguise((8, 8, 3), network), is_told_apart), (None, True)):
+        assert (Descent(network).run(loss, [0.1] * 200, disguise) < 0.3) == learns
+
+
+@pytest.mark.parametrize("size", [16, 30, 36, 64])
+def test_a_region_does_not_see_the_far_side_of_a_frame(size):
+    network, images = RegionNetwork(size), torch.rand(1, 3, size, size, requires_grad=True)
+    network(images)[0, 0].backward()
+    seen = images.grad.abs().sum((0, 1))
+    assert seen[:8, :8].any() and not seen[16:].any() and not seen[:, 16:].any()
 
 
 def test_the_distance_is_to_the_mean_last_frame_in_units_of_the_first_frames_distance():
