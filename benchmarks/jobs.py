@@ -117,8 +117,9 @@ def measure_missing(
 
     def add(job: Row) -> Row:
         row = job | measure(**job) | {"cpu": hardware()["cpu"]}  # it may differ between rows
+        same_job = {key: value for key, value in job.items() if key != "recipe"}.items()
         with FileLock(RUNS / f"{name}.lock"):
-            others = [old for old in stored() if not job.items() <= old.items()]
+            others = [old for old in stored() if not same_job <= old.items()]
             save(name, [*others, row], settings=recipe)
         return row
 

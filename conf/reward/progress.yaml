@@ -19,3 +19,4 @@ refit:  # for training
   batch_size: 64  # half from the videos, half from the agent
   learning_rate: 1.0e-3
   own_weight: 0.5  # of the agent's frames, against the videos'
+  own_weight_steps: 15_000  # after which that falls as 1/t, unless signal=success; null is never

@@ -30,6 +30,7 @@ class RefitSettings:
     batch_size: int
     learning_rate: float
     own_weight: float
+    own_weight_steps: int | None = None
 
     def __post_init__(self) -> None:
         require_count("reward.refit.every", self.every, least=0)
@@ -37,6 +38,8 @@ class RefitSettings:
         require_count("reward.refit.batch_size", self.batch_size, least=2)
         for name in ("growth", "learning_rate", "own_weight"):
             require_number(f"reward.refit.{name}", getattr(self, name), least=0.0)
+        if self.own_weight_steps is not None:
+            require_count("reward.refit.own_weight_steps", self.own_weight_steps)
 
 
 class Refit(BaseCallback):
@@ -106,17 +109,28 @@ class Refit(BaseCallback):
             if self._shown is not None:
                 self._shown.relabel()
 
+    def _own_weight(self) -> float:
+        """Fall as 1/t where successes count as no progress, for they come to fill the buffer.
+
+        At a fixed weight, they would pull the goal's reward below that of the way to it.
+        """
+        settings = self._settings
+        if self._knows_success or settings.own_weight_steps is None:
+            return settings.own_weight
+        return settings.own_weight * min(1, settings.own_weight_steps / self.model.num_timesteps)
+
     def _begin(self, rng: np.random.Generator) -> None:
         settings, method = self._settings, self._reward.method
         frames, own_rewards = self._buffer.snapshot()
         labels = own_rewards.ravel() * self._knows_success
         count, disguise = settings.batch_size // 2, Disguise(frames.shape, self._next)
+        self.logger.record("train/own_weight", own_weight := self._own_weight())
 
         def loss() -> Tensor:
             places = rng.integers(len(labels), size=count)
             shown = method.labelled(self._fitted, self._reward.clips, count, rng)
             own = (frames.decode(places), labels[places])
-            return method.refit_loss(self._next, shown, own, settings.own_weight, disguise, rng)
+            return method.refit_loss(self._next, shown, own, own_weight, disguise, rng)
 
         def refit() -> None:
             rates = settings.learning_rate * (1 - np.arange(settings.steps) / settings.steps)

@@ -45,6 +45,7 @@ def test_an_agent_learns_from_videos_alone(cli):
     assert (cli.cwd / "model/progress.png").stat().st_size > 10_000
 
     overrides = ["steps=1200", "reward.refit.every=300", "eval.every=600", "eval.episodes=20"]
+    overrides += ["reward.refit.own_weight_steps=600"]
     done = cli.ok("train", *QUICK, *overrides, "eval.stop_at=0", "run_dir=learned")
     assert "Warning" not in done.stdout
     result = cli.json("learned/result.json")
@@ -54,6 +55,8 @@ def test_an_agent_learns_from_videos_alone(cli):
     assert board.Scalars("rollout/env_reward")[-1].value < 0
     assert board.Scalars("rollout/learned_reward")[-1].value > 0.2
     assert {"rollout/success_rate", "train/reward_loss"} <= set(board.Tags()["scalars"])
+    own_weights = [scalar.value for scalar in board.Scalars("train/own_weight")]
+    assert own_weights[:3] == pytest.approx([0.5, 0.5, 0.5 * 600 / 900], abs=0.01)
     cli.ok("eval", "checkpoint=learned", "episodes=2", "video.episodes=0")
 
 
@@ -82,7 +85,8 @@ def test_success_and_scored_demonstrations_add_to_the_learned_reward_and_resume_
         for demo in file["data"].values():
             demo["obs/image"] = np.stack([draw_point(x) for x, _ in demo["obs/state"]])
     job = [*QUICK, "reward.signal=success", "data.path=filmed.hdf5"]
-    assert_resumes_exactly(cli, job, 130, 200)
+    assert_resumes_exactly(cli, [*job, "reward.refit.own_weight_steps=10"], 130, 200)
+    assert {x.value for x in events(cli.cwd / "whole").Scalars("train/own_weight")} == {0.5}
     assert (cli.cwd / "whole/checkpoints/best").exists()
     state = Checkpoint.open(cli.cwd / "whole/checkpoints/last").read("resume.pt")
     stored = state["agent"]["buffer"][1]
