@@ -8,3 +8,6 @@ hindsight_share: 0.8  # of each batch, which gets a goal that its episode reache
 n_steps: 3
 net_arch: [128, 128, 128]
 hold_rate: 0.0
+learning_starts: 3_000
+ent_coef: 0.03  # a learned one decays while no goal is reached, and the arm then wanders off
+noise_correlation: 0.4

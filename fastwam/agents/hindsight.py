@@ -16,6 +16,8 @@ from fastwam.envs.spaces import describe
 from fastwam.errors import InputError, require_number
 
 _ACHIEVED, _DESIRED = "achieved_goal", "desired_goal"
+_CANDIDATES = 4  # for each row that is relabelled
+_MET_WEIGHT = 0.05  # of a step whose new goal was met before it
 
 
 class HindsightSAC(FastSAC):
@@ -97,17 +99,14 @@ class HindsightSampler(Sampler):
     def draw(
         self, count: int, normalizer: VecNormalize | None, generator: np.random.Generator
     ) -> Transitions:
-        from fastwam.agents.compiled.replay import steps_left
-
         buffer = self.buffer
         firsts = generator.integers(buffer.size() * buffer.n_envs, size=count)
-        lasts, rewards, discounts = n_step_returns(buffer, firsts, self._gamma, None)
         goals = self._after(_DESIRED, firsts)
         if (chosen := np.flatnonzero(generator.random(count) < self._agent.hindsight_share)).size:
-            starts, newest = firsts[chosen], (buffer.pos - 1) % buffer.buffer_size
-            ahead = generator.integers(steps_left(buffer.dones, starts, newest))
-            goals[chosen] = self._after(_ACHIEVED, self._later(starts, ahead))
-            relabelled = self._returns(starts, lasts[chosen], goals[chosen])
+            firsts[chosen], goals[chosen] = self._draw_reached(len(chosen), generator)
+        lasts, rewards, discounts = n_step_returns(buffer, firsts, self._gamma, None)
+        if chosen.size:
+            relabelled = self._returns(firsts[chosen], lasts[chosen], goals[chosen])
             lasts[chosen], rewards[chosen], discounts[chosen] = relabelled
         return transitions(
             buffer,
@@ -118,6 +117,26 @@ class HindsightSampler(Sampler):
             {_DESIRED: goals},
             (rewards, discounts),
         )
+
+    def _draw_reached(
+        self, count: int, generator: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return places, each with a goal that its episode reached later.
+
+        Most episodes never move the object at first, and a goal that is met from the start teaches
+        little. So such pairs are drawn less often.
+        """
+        from fastwam.agents.compiled.replay import steps_left
+
+        buffer, rewards = self.buffer, self._agent.goal_rewards
+        places = generator.integers(buffer.size() * buffer.n_envs, size=_CANDIDATES * count)
+        newest = (buffer.pos - 1) % buffer.buffer_size
+        ahead = generator.integers(steps_left(buffer.dones, places, newest))
+        goals = self._after(_ACHIEVED, self._later(places, ahead))
+        before = buffer.parts[_ACHIEVED][(*np.divmod(places, buffer.n_envs), 0)]
+        weights = np.where(rewards(before, goals) < rewards(goals, goals), 1.0, _MET_WEIGHT)
+        kept = generator.choice(len(places), count, p=weights / weights.sum())
+        return places[kept], goals[kept]
 
     def _returns(
         self, firsts: np.ndarray, lasts: np.ndarray, goals: np.ndarray

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from gymnasium.wrappers import TransformReward
+from gymnasium.wrappers import TransformAction, TransformReward
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from fastwam.agents import HindsightSAC
@@ -40,6 +40,18 @@ def test_a_relabelled_return_is_what_the_env_would_have_given_for_that_goal(ends
         assert drawn.discounts[i] == pytest.approx(0 if is_terminal else GAMMA ** len(rewards))
         np.testing.assert_allclose(next_obs["observation"][i], reached[len(rewards) - 1], atol=1e-4)
         np.testing.assert_allclose(next_obs["desired_goal"][i], goal)
+
+
+def test_the_few_episodes_that_move_the_object_fill_most_of_the_hindsight():
+    env = GoalPoint()
+    moving = TransformAction(env, lambda a: a * (env._goal[0] > 3.6), None)  # one episode in five
+    model = HindsightSAC(
+        "MultiInputPolicy", moving, learning_starts=9999, hindsight_share=1, seed=0
+    )
+    sampler = HindsightSampler(model, model.learn(1500).replay_buffer, lambda obs: obs)
+    obs = sampler.draw(1000, None, np.random.default_rng(0)).observations
+    unmet = -env.compute_reward(obs["achieved_goal"].numpy(), obs["desired_goal"].numpy(), {})
+    assert 0.7 < unmet.mean() < 0.9
 
 
 def test_rewards_that_compute_reward_does_not_give_are_refused():

@@ -8,6 +8,7 @@ GOALS = [*POINT, "env.id=GoalPoint-v0"]
 
 def test_hindsight_learns_a_sparse_goal_that_sac_alone_does_not_in_that_time(cli):
     job = [*GOALS, "algo=sac_her", "steps=2000", "algo.net_arch=[64,64]", "eval.episodes=20"]
+    job += ["algo.learning_starts=1000"]
     for share in (0.8, 0):
         cli.ok(
             "train", *job, "eval.every=2000", f"algo.hindsight_share={share}", f"run_dir={share}"
