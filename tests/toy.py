@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from pathlib import Path
+from weakref import WeakSet
 
 import gymnasium as gym
 import h5py
@@ -144,6 +145,25 @@ class SeenPoint(Point):
         return draw_point(self._x)
 
 
+class LonePoint(SeenPoint):
+    """Draws only once every other has been closed and freed."""
+
+    unclosed, alive = 0, WeakSet()
+
+    def __init__(self):
+        super().__init__()
+        LonePoint.unclosed += 1
+        LonePoint.alive.add(self)
+        self._cycle = self  # as a simulator has
+
+    def render(self):
+        assert (LonePoint.unclosed, len(LonePoint.alive)) == (1, 1)
+        return super().render()
+
+    def close(self):
+        LonePoint.unclosed -= 1
+
+
 def draw_point(x):
     bar = np.exp(-np.square((np.linspace(-1.5, 1.5, 32) - x) / 0.2))
     return (np.tile(bar[:, None], (32, 1, 1)) * (250, 120, 40)).astype(np.uint8)
@@ -244,6 +264,7 @@ gym.register("GoalPoint-v0", GoalPoint)
 gym.register("Given-v0", Given, max_episode_steps=10)
 gym.register("OldApi-v0", OldApi, max_episode_steps=10)
 gym.register("SeenPoint-v0", SeenPoint)
+gym.register("LonePoint-v0", LonePoint)
 gym.register("SplitPoint-v0", SplitPoint)
 gym.register("Point-v0", Point)
 gym.register("TwoKeys-v0", TwoKeys)

@@ -1,8 +1,7 @@
 """`fastwam train`: build the run, train it, film it, and say what to do next."""
 
+import gc
 import logging
-import shlex
-import sys
 from contextlib import ExitStack, closing, suppress
 from datetime import datetime
 from pathlib import Path
@@ -12,7 +11,8 @@ import torch
 from omegaconf import DictConfig
 
 from fastwam.commands.filming import film
-from fastwam.config.nodes import flatten, is_under
+from fastwam.commands.next_steps import next_command, summary
+from fastwam.config.nodes import Config, flatten, is_under
 from fastwam.config.recipes import with_recipes
 from fastwam.config.request import Request
 from fastwam.config.resume import Plan, plan_run
@@ -20,7 +20,7 @@ from fastwam.config.settings import TrainSettings, parse
 from fastwam.config.sweep import run_job
 from fastwam.config.tasks import task_names
 from fastwam.errors import FastwamError, InputError
-from fastwam.evaluation.scores import SCORE_FIELDS, describe_scores
+from fastwam.evaluation.scores import SCORE_FIELDS
 from fastwam.policies.policy import Policy
 from fastwam.policies.stored import read_policy
 from fastwam.runs.board import Board
@@ -31,7 +31,7 @@ from fastwam.runs.log import RunLog
 from fastwam.runs.provenance import provenance
 from fastwam.runs.signals import Interrupted
 from fastwam.runs.trackers import Tracker
-from fastwam.runs.trust import is_own, remember_as_own, untrusted_names
+from fastwam.runs.trust import remember_as_own
 from fastwam.training.agents import Traits
 from fastwam.training.envs import EnvRecipe, with_wrappers
 from fastwam.training.imitation import build_imitation
@@ -87,8 +87,25 @@ def train(request: Request) -> float | None:
             print(f"{folder.path} has already finished. A larger steps= extends it.")
             return _objective(folder.read_result(), settings)
 
-        last = _open_last(folder, settings, plan)
-        run = Run(build_parts(Setup(plan.config, settings, folder, last, cleanup)))
+        board, checkpoint = _build_and_learn(plan, settings, folder, request, run_log, cleanup)
+        gc.collect()  # the simulators and the replay buffer make room for the film's own
+        videos = _film(settings, plan.config, folder, checkpoint, board)
+        log.info("%s", summary(folder, plan.config, request, checkpoint, videos))
+        return _objective(folder.read_result(), settings)
+
+
+def _build_and_learn(
+    plan: Plan,
+    settings: TrainSettings,
+    folder: RunFolder,
+    request: Request,
+    run_log: RunLog,
+    cleanup: ExitStack,
+) -> tuple[Board, Checkpoint]:
+    """Return the run's board, which `cleanup` closes, and the checkpoint that it hands over."""
+    last = _open_last(folder, settings, plan)
+    with ExitStack() as envs:
+        run = Run(build_parts(Setup(plan.config, settings, folder, last, envs)))
         _open_folder(run, plan, request, run_log)
         tracker = None
         if settings.tracker is not None:
@@ -98,11 +115,7 @@ def train(request: Request) -> float | None:
             scalars = [f"eval/{name}" for name in SCORE_FIELDS]
             board.add_hyperparameters(dict(flatten(plan.config)), scalars)
         _learn(run, board, request)
-
-        checkpoint = run.open_best() or Checkpoint.open(folder.last)
-        videos = _film(run, checkpoint, board)
-        log.info("%s", _summary(run, request, checkpoint, videos))
-        return _objective(run.latest, settings)
+    return board, run.open_best() or Checkpoint.open(folder.last)
 
 
 def build_parts(setup: Setup) -> Parts:
@@ -181,7 +194,7 @@ def _learn(run: Run, board: Board, request: Request) -> None:
         run.train(board, plain_progress=request.sweep_dir is not None)
     except Interrupted:
         record("interrupted", run.saved_steps)
-        command = _next_command("train", "resume", run, request)
+        command = next_command("train", "resume", folder, run.parts.setup.config, request)
         log.info("Interrupted, and saved at step %s. Go on with:\n  %s", run.saved_steps, command)
         raise
     except Exception as error:
@@ -195,60 +208,21 @@ def _learn(run: Run, board: Board, request: Request) -> None:
     record("finished", run.model.num_timesteps, solved=run.solved, eval_seconds=seconds)
 
 
-def _film(run: Run, checkpoint: Checkpoint, board: Board) -> list[Path]:
-    settings, recipe = run.settings, run.parts.setup.recipe
-    if not settings.video.episodes or recipe is None:
+def _film(
+    settings: TrainSettings, config: Config, folder: RunFolder, checkpoint: Checkpoint, board: Board
+) -> list[Path]:
+    if not settings.video.episodes or settings.env is None:
         return []
-    loaded = read_policy(checkpoint, settings.device, trust=True, config=run.parts.setup.config)
+    loaded = read_policy(checkpoint, settings.device, trust=True, config=config)
     policy = Policy.of(loaded.spec, loaded.actor)
+    recipe = EnvRecipe(settings.env, settings.wrapper, folder.path)
     videos = film(
         {"": (policy, recipe.at(checkpoint.manifest.get("scheduled", {})))},
         settings,
-        run.folder,
+        folder,
         settings.eval.deterministic,
         settings.eval.max_steps,
     )
     if videos:
-        board.add_video("eval/video", videos[0], run.model.num_timesteps)
+        board.add_video("eval/video", videos[0], folder.read_result()["steps"])
     return videos
-
-
-def _summary(run: Run, request: Request, checkpoint: Checkpoint, videos: list[Path]) -> str:
-    folder, progress = run.folder, run.folder.read_result()
-    ending = "Solved" if run.solved else "Finished"
-    simulated = f" ({progress['sim_steps']:,} simulated)" if progress["sim_steps"] else ""
-    seconds = progress["train_seconds"]
-    lines = [
-        f"\n{ending} after {progress['steps']:,} steps{simulated} and {seconds:.0f} s of training."
-    ]
-    if scores := checkpoint.manifest.get("scores"):
-        lines.append(
-            f"  Best score  {describe_scores(scores)}, at step {checkpoint.manifest['step']:,}"
-        )
-    elif run.latest:
-        lines.append(f"  Last score  {describe_scores(run.latest)}")
-    lines.append(f"  Checkpoint  {checkpoint.path}")
-    lines += [f"  Video       {path}" for path in videos]
-    lines.append(f"  Curves      tensorboard --logdir {shlex.quote(str(folder.tensorboard))}")
-    if folder.predictions.exists():
-        lines.append(f"  Plot        {folder.predictions}")
-    if run.parts.setup.recipe is None:
-        lines.append(f"Call it from Python:\n  fastwam.load_policy({str(folder.path)!r})")
-        lines.append(
-            f"Serve it to a robot:\n  {_next_command('serve', 'checkpoint', run, request)}"
-        )
-    else:
-        command = _next_command("eval", "checkpoint", run, request)
-        lines.append(f"Score it on fresh episodes:\n  {command}")
-    return "\n".join(lines)
-
-
-def _next_command(name: str, key: str, run: Run, request: Request) -> str:
-    """Spell a command that opens this run, the way that the user spelt this one."""
-    script = Path(sys.argv[0]).with_name(f"{name}.py")
-    is_script = sys.argv[0].endswith("train.py") and script.exists()
-    program = ["python", str(script)] if is_script else ["fastwam", name]
-    config = run.parts.setup.config
-    is_foreign = not is_own(config) and untrusted_names(config, request.search_path)
-    trust = ["trust=true"] if is_foreign else []
-    return shlex.join([*program, *request.flags, f"{key}={run.folder.path}", *trust])

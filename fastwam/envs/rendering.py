@@ -171,11 +171,14 @@ class MujocoCamera:
         import mujoco
 
         self._gl, self._thread = _create_gl_context(self._width, self._height), current_thread()
+        shadows = self._shadows and not self.draft
         for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
-            self._scene.flags[flag] = self._shadows and not self.draft
+            self._scene.flags[flag] = shadows
         # A context takes its meshes and its buffer's size from a model, once.
         looks = draft_model(self._model) if self.draft else copy(self._model)
         looks.vis.global_.offwidth, looks.vis.global_.offheight = self._width, self._height
+        if not shadows:
+            looks.vis.quality.shadowsize = 0  # or their buffer takes 64 MB all the same
         self._context = mujoco.MjrContext(looks, mujoco.mjtFontScale.mjFONTSCALE_50)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         _closed_at_exit().add(self)

@@ -47,7 +47,7 @@ class Filming:
         """Write a file per episode, with a labelled cell for each policy, and close `envs`."""
         with ExitStack() as cleanup:
             cells = [cleanup.enter_context(closing(_Reel())) for _ in envs]
-            # One at a time, because each camera's OpenGL context takes over 100 MB.
+            # One at a time, because each camera's OpenGL context takes 60 MB or more.
             for cell, policy, env in zip(cells, policies, envs, strict=True):
                 self._record(cell, policy, env)
             grid = TileVecEnv(cells, names)

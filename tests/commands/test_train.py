@@ -112,6 +112,12 @@ def test_a_run_without_opengl_finishes_and_names_the_package(cli, tmp_path):
     assert cli.json(tmp_path / "run/result.json")["status"] == "finished"
 
 
+def test_the_runs_envs_are_closed_and_freed_before_it_is_filmed(cli):
+    job = [*POINT, *TINY_SAC, "env.id=LonePoint-v0", "steps=60", "n_envs=2", "video.episodes=1"]
+    done = cli.ok("train", *job, "run_dir=run")
+    assert "run/videos/episode_000.mp4" in done.stdout
+
+
 OFF_POLICY = ["steps=1200", "algo.learning_starts=200", "algo.batch_size=64"]
 STOCK = ["algo.policy_kwargs.net_arch=[32,32]", "algo.learning_rate=3e-3", "algo.gamma=0.9"]
 LEARNERS = {
