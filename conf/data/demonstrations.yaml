@@ -12,5 +12,5 @@ angles: []  # state values in radians that wrap around, counted over the keys in
 proprioception: null  # a policy with frames sees only so many state values, from the first
 previous_action: false  # add the action before each step to its state, as previous_<key>
 transforms: []  # applied in order, as in [{type: relative_joints, dims: [0, 1, 2]}]
-version: 2  # of how files are read; a stored run keeps its own
+version: 3  # of how files are read; a stored run keeps its own
 embodiments: {}  # for `fastwam stats`: robots kept apart, each with its own of the keys above

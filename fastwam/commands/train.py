@@ -42,7 +42,7 @@ from fastwam.training.run import Run
 
 log = logging.getLogger(__name__)
 
-_TRAININGS_OWN = ("reward.path", "reward.signal", "reward.refit")
+_TRAININGS_OWN = ("reward.path", "reward.signal", "reward.refit", "reward.frame_rate")
 
 
 def main(cfg: DictConfig) -> float | None:

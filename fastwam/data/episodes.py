@@ -6,6 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from fastwam.data.footage import Footage
 from fastwam.errors import InputError
 
 Arrays = dict[str, np.ndarray]
@@ -62,6 +63,9 @@ class Episode:
         is_validation: Whether the data set marks it for validation.
         about: Its data set's description.
         successes: (T,), whether the task was solved after each step, if the data says.
+        may_be_truncated: Whether `terminated` comes from a flag that a time limit sets too.
+        timestamps: (T,) float64 seconds, if the data has a clock.
+        step_tasks: Each step's task, only where that changes within the episode.
     """
 
     action: Arrays
@@ -76,6 +80,9 @@ class Episode:
     is_validation: bool = False
     about: Description = field(default_factory=Description)
     successes: np.ndarray | None = None
+    may_be_truncated: bool = False
+    timestamps: np.ndarray | None = None
+    step_tasks: Sequence[str] | None = None
 
     @property
     def length(self) -> int:
@@ -86,6 +93,33 @@ class Episode:
         """D, by side and key."""
         sides = {"action": self.action, "state": self.state}
         return {side: {key: x.shape[1] for key, x in sides[side].items()} for side in sides}
+
+    def take(self, steps: np.ndarray) -> "Episode":
+        """Return the episode at `steps`, which never go back. Its frames stay on the disk."""
+        if np.array_equal(steps, np.arange(self.length)):
+            return self
+        following = steps[-1] + 1
+        is_cut = following < self.length
+        return replace(
+            self,
+            action={key: rows[steps] for key, rows in self.action.items()},
+            state={key: rows[steps] for key, rows in self.state.items()},
+            frames=LazyFrames({key: self._frames_at(key, steps) for key in self.frames}),
+            reward=None if self.reward is None else self.reward[steps],
+            final_state=(
+                {key: x[following] for key, x in self.state.items()} if is_cut else self.final_state
+            ),
+            terminated=self.terminated and not is_cut,
+            successes=None if self.successes is None else self.successes[steps],
+            timestamps=None if self.timestamps is None else self.timestamps[steps],
+            step_tasks=self.step_tasks and [self.step_tasks[step] for step in steps],
+        )
+
+    def _frames_at(self, camera: str, steps: np.ndarray) -> Callable[[], np.ndarray]:
+        source = self.frames.sources[camera] if isinstance(self.frames, LazyFrames) else None
+        if isinstance(source, Footage):
+            return source.take(steps)
+        return lambda: self.frames[camera][steps]
 
     def with_previous_action(self, first: Arrays | None = None) -> "Episode":
         """Add each action key to the state as `previous_<key>`.

@@ -1,8 +1,10 @@
 """A camera's frames on the disk, which are decoded one at a time."""
 
+import hashlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +40,18 @@ class Footage:
     def __call__(self) -> np.ndarray:
         """Return all of them, (T, H, W, 3)."""
         return _stack(self.stream(), self.length)
+
+    def take(self, steps: np.ndarray) -> "Footage":
+        """Return the frames at `steps`, which never go back, and may name a frame several times."""
+        counts = np.bincount(steps, minlength=self.length)
+
+        def decode(resolution: Resolution | None) -> Stream:
+            with closing(self.decode(resolution)) as frames:
+                for frame, count in zip(frames, counts, strict=True):
+                    yield from repeat(frame, count)
+
+        part = f"{self.part} {hashlib.sha256(counts.tobytes()).hexdigest()}"
+        return replace(self, length=len(steps), part=part, decode=decode)
 
 
 def resize_frame(frame: np.ndarray, resolution: Resolution) -> np.ndarray:

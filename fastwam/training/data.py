@@ -14,7 +14,7 @@ import numpy as np
 from fastwam.config.data import DataSettings
 from fastwam.data.cache import cached_stats
 from fastwam.data.chunks import action_chunks
-from fastwam.data.episodes import Arrays, Demonstrations, Episode, LazyFrames
+from fastwam.data.episodes import Arrays, Demonstrations, Episode
 from fastwam.data.imported import adopt_stats
 from fastwam.data.pooling import compare_sets
 from fastwam.data.readers import read_episodes
@@ -181,7 +181,7 @@ def hold_out(episodes: Sequence[Episode], every: int) -> tuple[list[Episode], li
         if only.length < 2:
             raise InputError(f"{only.source} has a single step, so nothing can be held out.")
         cut = only.length - math.ceil(only.length / every)
-        return [_part(only, slice(cut))], [_part(only, slice(cut, None))]
+        return [only.take(np.arange(cut))], [only.take(np.arange(cut, only.length))]
     held = held_out_indices(len(episodes), every)
     return [e for i, e in enumerate(episodes) if i not in held], [episodes[i] for i in held]
 
@@ -206,13 +206,6 @@ def split_episodes(
 
 def select_rows(arrays: Arrays, index: slice | np.ndarray) -> Arrays:
     return {key: rows[index] for key, rows in arrays.items()}
-
-
-def _part(episode: Episode, steps: slice) -> Episode:
-    frames = {key: lambda key=key: episode.frames[key][steps] for key in episode.frames}
-    action, state = (select_rows(side, steps) for side in (episode.action, episode.state))
-    cut = replace(episode, reward=None, successes=None, final_state=None)
-    return replace(cut, action=action, state=state, frames=LazyFrames(frames))
 
 
 def _with_keys(episode: Episode, settings: DataSettings) -> Episode:

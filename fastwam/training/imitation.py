@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 
 from fastwam.agents.adapter import Sb3Agent
 from fastwam.config.nodes import build
 from fastwam.config.settings import TrainSettings
-from fastwam.data.chunks import pool
 from fastwam.data.episodes import Demonstrations, Episode
 from fastwam.data.frame_cache import frames_digest, with_scaled_frames
 from fastwam.data.tasks import find_task
@@ -23,13 +21,12 @@ from fastwam.imitation.trainer import BehaviourCloning
 from fastwam.policies.actors import ChunkActor
 from fastwam.policies.codec import Codec, LazySamples
 from fastwam.policies.layout import Layout
-from fastwam.policies.limits import range_with_margin
-from fastwam.policies.policy import Policy
 from fastwam.policies.stored import network_parts, stored_stats, stored_tokenizer
 from fastwam.runs.seeds import Stream, derive_seed
 from fastwam.tokenizer import WaveletActionProcessor
 from fastwam.training.agents import check_numbers
 from fastwam.training.data import DataDigest, split_episodes
+from fastwam.training.fine_tuning import extended_codec, require_same_data
 from fastwam.training.layout import (
     LAYOUT_KEYS,
     fitted_codec,
@@ -37,15 +34,11 @@ from fastwam.training.layout import (
     make_layout,
     observed_space,
 )
+from fastwam.training.limits import action_limits, limited_policy
 from fastwam.training.matching import matched_data
 from fastwam.training.parts import Parts, Setup, Stateful
 from fastwam.training.tokenizer import make_tokenizer
-from fastwam.training.warm_start import (
-    extended_codec,
-    extended_limits,
-    load_weights,
-    require_same_data,
-)
+from fastwam.training.warm_start import load_weights
 
 log = logging.getLogger(__name__)
 
@@ -65,15 +58,15 @@ def build_imitation(setup: Setup) -> Parts:
     evaluator: Evaluator | HeldOut
     sides: tuple[Any, Any]
     if setup.recipe is None:
-        # Frames are cached for whole episodes, before any is split.
-        fitting, held = split_episodes(_with_frames(episodes, layout), layout.tasks)
+        recorded, held = split_episodes(episodes, layout.tasks)
+        fitting, held = _with_frames(recorded, layout), _with_frames(held, layout)
         evaluator = HeldOut(held, layout)
-        sides = observed_space(layout), _limits_of(fitting, settings.limits.margin, parent)
+        sides = observed_space(layout), action_limits(fitting, settings.limits.margin, parent)
     else:
         env = setup.evaluation_envs[0][0]
         episodes = matched_data(episodes, settings.data, setup.recipe, env, layout.cameras)
         evaluator, sides = setup.evaluator(), (env.observation_space, env.action_space)
-        fitting, held = _with_frames(episodes, layout), []
+        recorded, fitting, held = list(episodes), _with_frames(episodes, layout), []
         if settings.data.previous_action:
             fitting, layout = _with_first_action(fitting, layout)
 
@@ -88,7 +81,7 @@ def build_imitation(setup: Setup) -> Parts:
     model.set_samples(samples)
     log.info("Fitting %d of %d episodes.", len(fitting), len(episodes))
 
-    policy = _acting(model, setup, episodes[0].about.fps)
+    policy = limited_policy(model.actor, setup, recorded)
     agent = _Imitator(model)
     frames = [frames_digest(e, key) for e in (*fitting, *held) for key in layout.cameras]
     tasks = [str(episode.task).encode() for episode in episodes if layout.tasks]
@@ -124,17 +117,6 @@ def _require_task(name: str, layout: Layout) -> None:
         raise InputError(f"The env's task has no demonstrations. {error}") from error
 
 
-def _limits_of(
-    episodes: Sequence[Episode], margin: float | None, parent: Policy | None
-) -> spaces.Box:
-    if parent is not None:
-        return extended_limits(parent.action_space, episodes)
-    actions = np.hstack(list(pool([episode.action for episode in episodes]).values()))
-    if margin is None:
-        return spaces.Box(-np.inf, np.inf, actions.shape[1:])
-    return range_with_margin(actions, margin)
-
-
 def _with_first_action(episodes: list[Episode], layout: Layout) -> tuple[list[Episode], Layout]:
     """An env gives no action before an episode's first, so their mean stands in for one."""
     first = {key: np.mean([e.action[key][0] for e in episodes], axis=0) for key in layout.action}
@@ -164,14 +146,6 @@ def _make_model(
         for network in (model.learner, model.policy):
             load_weights(network, setup.inherited.actor.network)
     return model
-
-
-def _acting(model: BehaviourCloning, setup: Setup, data_rate: float | None) -> Policy:
-    """Return the model's policy with the run's limits and rate."""
-    spec = replace(
-        model.actor.spec, rate=setup.rate or data_rate, has_own_limits=setup.recipe is None
-    )
-    return Policy.of(setup.settings.limits.apply(spec), model.actor.actor)
 
 
 class _Imitator(Sb3Agent):

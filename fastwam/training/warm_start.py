@@ -1,7 +1,6 @@
 """Fits the policy that `init=` names to a new run's data or env, or says why it does not fit."""
 
 import logging
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from torch import nn
 
 from fastwam.config.settings import TrainSettings
 from fastwam.data.chunks import pool
-from fastwam.data.episodes import Arrays, Episode
+from fastwam.data.episodes import Arrays
 from fastwam.data.normalizer import CLAMP
 from fastwam.envs.normalize import ObservationNormalizer
 from fastwam.envs.probe import probe_episodes
@@ -20,7 +19,6 @@ from fastwam.envs.spaces import describe_spaces
 from fastwam.envs.types import Env
 from fastwam.errors import InputError, require_number
 from fastwam.policies.actors import ChunkActor
-from fastwam.policies.codec import Codec, LazySamples
 from fastwam.policies.policy import Policy
 from fastwam.policies.residual import Base, ResidualActor
 from fastwam.policies.sac import FastSACPolicy
@@ -29,7 +27,6 @@ from fastwam.training.envs import EnvRecipe
 log = logging.getLogger(__name__)
 
 _PROBE_STEPS = 300
-_MOST_CHECKED = 5000  # steps of the data
 _MOST_CLAMPED = 0.05  # of a dimension's values
 _FIRST_LOG_STD = -1.5  # of the shifts that explore
 
@@ -48,45 +45,6 @@ def require_same_spaces(parent: Policy, env: Env, name: str) -> None:
         raise InputError(f"The policy in init= maps {theirs}, but {name} needs {ours}.")
 
 
-def require_same_data(codec: Codec, episode: Episode) -> None:
-    layout, sizes = codec.layout, episode.sizes
-    theirs = {"state": layout.state, "action": layout.action}
-    if any(list(theirs[side].items()) != list(sizes[side].items()) for side in theirs):
-        raise InputError(f"The policy in init= has {theirs}, but {episode.source} has {sizes}.")
-    if not set(layout.cameras) <= set(episode.frames):
-        cameras = f"the cameras {layout.cameras}, but {episode.source} has {list(episode.frames)}"
-        raise InputError(f"The policy in init= sees {cameras}.")
-    for key, names in layout.names.items():
-        if (ours := episode.about.names.get(key, names)) != names:
-            raise InputError(f"The joints of {key} are {names} in init=, but {ours} in the data.")
-
-
-def extended_codec(codec: Codec, episodes: Sequence[Episode]) -> Codec:
-    """Return the parent's codec, with ranges that cover the new data. Warn of what it clamps."""
-    layout, states = codec.layout, pool([episode.state for episode in episodes])
-    samples = LazySamples(Codec(replace(layout, cameras=[]), codec.stats), episodes)
-    rows = samples.steps.spaced(_MOST_CHECKED)
-    normalized = {"action": samples.chunks(rows).flatten(0, 1).numpy()}
-    if layout.state:
-        seen = codec.seen({key: torch.tensor(x[rows]) for key, x in states.items()})
-        normalized["state"] = seen.numpy()
-    if layout.mode is not None:
-        _warn_of_clamping("data", normalized)
-    known = {key: np.vstack([x, *layout.ranges.get(key, ())]) for key, x in states.items()}
-    ranges = {key: [x.min(0).tolist(), x.max(0).tolist()] for key, x in known.items()}
-    return Codec(replace(layout, ranges=ranges), codec.stats)
-
-
-def extended_limits(parent: spaces.Space[np.ndarray], episodes: Sequence[Episode]) -> spaces.Box:
-    """Return the parent's limits, widened only as far as the new data goes."""
-    assert isinstance(parent, spaces.Box)
-    actions = np.hstack(list(pool([episode.action for episode in episodes]).values()))
-    low, high = np.minimum(parent.low, actions.min(0)), np.maximum(parent.high, actions.max(0))
-    if wider := np.flatnonzero((low < parent.low) | (high > parent.high)).tolist():
-        log.warning("The data passes the old limits in dimensions %s, so they are widened.", wider)
-    return spaces.Box(low, high)
-
-
 def warn_of_new_env(normalizer: ObservationNormalizer, recipe: EnvRecipe) -> None:
     if not (maps := normalizer.maps()):
         return
@@ -94,7 +52,7 @@ def warn_of_new_env(normalizer: ObservationNormalizer, recipe: EnvRecipe) -> Non
         with closing(each.stack("wrappers")[0]) as env:
             states = pool([e.state for e in probe_episodes(env, _PROBE_STEPS, hold=1, seed=0)])
         rows = {k: torch.tensor(states[k]).view(-1, *normalizer.fields[k][0].shape) for k in maps}
-        _warn_of_clamping(each.name, {key: maps[key](x).numpy() for key, x in rows.items()})
+        warn_of_clamping(each.name, {key: maps[key](x).numpy() for key, x in rows.items()})
 
 
 def frozen_base(parent: Policy, env: Env, settings: TrainSettings) -> Base | None:
@@ -125,7 +83,7 @@ def start_without_shift(network: FastSACPolicy) -> None:
         log_stds.fill_(_FIRST_LOG_STD)
 
 
-def _warn_of_clamping(what: str, normalized: Arrays) -> None:
+def warn_of_clamping(what: str, normalized: Arrays) -> None:
     for key, rows in normalized.items():
         shares = (np.abs(rows.reshape(len(rows), -1)) >= CLAMP).mean(0)
         if outside := np.flatnonzero(shares > _MOST_CLAMPED).tolist():

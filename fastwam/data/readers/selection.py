@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fastwam.errors import InputError, suggest
 
-VERSION = 2  # of the way to read. docs/formats.md says how 1 differs.
+VERSION = 3  # of the way to read. docs/formats.md says how the earlier ones differ.
 
 
 @dataclass(frozen=True)
