@@ -11,7 +11,7 @@ from fastwam.errors import FastwamError, InputError
 from fastwam.runs.files import read_json, read_yaml, sync, to_yaml, write_json, write_text
 from fastwam.runs.tensors import read_tensors, write_tensors
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "checkpoint.json"
 RESUME = "resume.pt"  # large, and needed only for resuming, so it is checked only when it is read
 
