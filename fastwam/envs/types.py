@@ -12,3 +12,8 @@ Info = dict[str, Any]
 Reset = tuple[Any, Info]
 Step = tuple[Any, SupportsFloat, bool, bool, Info]
 Frame = NDArray[np.uint8]  # (height, width, 3), RGB
+
+
+def layers_of(env: Env) -> list[Env]:
+    """Return `env` and all that it wraps, innermost first."""
+    return [*layers_of(env.env), env] if isinstance(env, gym.Wrapper) else [env]

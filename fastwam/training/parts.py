@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -148,6 +148,7 @@ class Parts:
         stateful: What a checkpoint holds beside the policy, by name, in the order of restoring.
         scheduled: Returns the values of the wrappers' scheduled settings.
         scores_choose: Whether evaluation may pick `best/`.
+        files: Further files for each checkpoint, by name.
     """
 
     setup: Setup
@@ -159,6 +160,7 @@ class Parts:
     sim_steps: Callable[[], int] = int
     scheduled: Callable[[], dict[str, float]] = dict
     scores_choose: bool = True
+    files: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if isinstance(self.evaluator, Evaluator):

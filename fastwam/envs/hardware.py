@@ -1,0 +1,50 @@
+"""Tells simulators from what may be hardware, and opens hardware only once."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from fastwam.envs.types import Env, layers_of
+from fastwam.errors import InputError
+
+# Packages that hold simulators and nothing else. A subclass from elsewhere may drive a robot.
+_SIMULATOR_PACKAGES = {
+    *("fastwam", "gymnasium", "gymnasium_robotics", "metaworld", "robosuite"),
+    *("ale_py", "gym_aloha", "gym_pusht", "gym_xarm", "highway_env", "minigrid", "panda_gym"),
+}
+
+_open: list[tuple[Mapping[str, Any], Env, Callable[[], None]]] = []  # at most one, with its `close`
+
+
+def is_known_simulator(env: Env) -> bool:
+    packages = {type(layer).__module__.partition(".")[0] for layer in layers_of(env)}
+    return packages <= _SIMULATOR_PACKAGES
+
+
+def open_hardware(settings: Mapping[str, Any], make: Callable[[], Env]) -> Env:
+    """Return the one env that `make` opens. It stays open until `closing_hardware` ends.
+
+    Training, evaluation and filming each put their own wrappers on it, and close those.
+    """
+    if not _open:
+        env = make()
+        _open.append((settings, env, env.close))
+        env.close = lambda: None  # type: ignore[method-assign]
+    opened, env, _ = _open[0]
+    if settings != opened:
+        raise InputError(
+            f"env.real=true opens one env, but this command needs both {opened} and {settings}. "
+            "Run a command for each."
+        )
+    return env
+
+
+@contextmanager
+def closing_hardware() -> Iterator[None]:
+    """Close the hardware that a command opens, however the command ends."""
+    try:
+        yield
+    finally:
+        if _open:
+            _, _, close = _open.pop()
+            close()
