@@ -68,10 +68,13 @@ def run(name: str) -> None:
     def task(cfg: DictConfig) -> Any:
         gc.disable()  # imports make many lasting objects, which it would walk again and again
         command = import_module(f"fastwam.commands.{COMMANDS[name].module}")
+        from fastwam.envs.hardware import closing_hardware  # late, to keep --help quick
+
         gc.freeze()
         gc.enable()
         try:
-            return command.main(cfg)
+            with closing_hardware():
+                return command.main(cfg)
         except FastwamError as error:
             if HydraConfig.get().mode == RunMode.MULTIRUN:
                 raise  # the other jobs go on

@@ -42,7 +42,9 @@ from fastwam.training.run import Run
 
 log = logging.getLogger(__name__)
 
-_TRAININGS_OWN = ("reward.path", "reward.signal", "reward.refit", "reward.frame_rate")
+_TRAINING_REWARD_KEYS = [
+    f"reward.{name}" for name in ("path", "signal", "refit", "frame_rate", "transfer")
+]
 
 
 def main(cfg: DictConfig) -> float | None:
@@ -55,18 +57,20 @@ def read_request(cfg: DictConfig) -> Request:
     """Resolve the config, with the run's recipes, its parent's settings and its wrappers."""
     request = Request.from_hydra(cfg)
     parent, env = Parent.of(request), request.config["env"]
-    circumstances = ["several_tasks"] if env and task_names(env)[1:] else []
-    circumstances += [parent.circumstance(request.config["algo"])] if parent else []
-    request = with_recipes(request, circumstances)
+    if env and "_target_" not in env and request.config["resume"] is None:
+        raise InputError(f"env.{next(iter(env))} is set, but there is no env._target_ to build.")
+    recipes = ["several_tasks"] if env and task_names(env)[1:] else []
+    recipes += [parent.recipe_for(request.config["algo"])] if parent else []
+    request = with_recipes(request, recipes)
     if parent is not None:
-        parent.bequeath(request)
+        parent.copy_settings_into(request)
 
     config = request.config
     needed = config.pop("algo_wrappers") + (["camera"] if config["algo"].get("frames") else [])
     if config["env"] is not None:
         config["env"] = with_wrappers(config["env"], needed)
     for key in request.typed:
-        if is_under(key, ["reward"]) and not is_under(key, _TRAININGS_OWN):
+        if is_under(key, ["reward"]) and not is_under(key, _TRAINING_REWARD_KEYS):
             raise InputError(
                 f"{key} is for `fastwam reward`. Train on its folder, by reward.path=."
             )
@@ -76,6 +80,11 @@ def read_request(cfg: DictConfig) -> Request:
 def train(request: Request) -> float | None:
     plan = plan_run(request)
     settings = parse(TrainSettings, plan.config)
+    if request.is_parallel and request.sweep_dir and (settings.env or {}).get("real"):
+        raise InputError(
+            "env.real=true has one robot, so a sweep's jobs must run one after another. "
+            "Remove hydra/launcher."
+        )
     torch.set_num_threads(settings.threads)
 
     with ExitStack() as cleanup:

@@ -1,5 +1,6 @@
 """Finds settings in a plain, resolved config, and builds objects from its nodes."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -44,5 +45,16 @@ def build(where: str, node: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any
         if str(error).startswith(f"{where}."):
             raise
         raise InputError(f"{where}: {error}") from error
-    except (InstantiationException, TypeError, ValueError, AssertionError) as error:
-        raise InputError(f"{where}: {str(error).splitlines()[0]}") from error
+    except InstantiationException as error:
+        problem = re.split(r", set env var|:?\n", str(error))[0]  # less Hydra's advice
+        raise InputError(f"{where}: {problem}. {root_cause(error)}") from error
+    except (TypeError, ValueError, AssertionError) as error:
+        reason = str(error).partition("\n")[0] or type(error).__name__
+        raise InputError(f"{where}: {reason}") from error
+
+
+def root_cause(error: BaseException) -> str:
+    """Return the failure that Hydra wraps, such as a missing module that a target imports."""
+    while (inner := error.__cause__) is not None:
+        error = inner
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"

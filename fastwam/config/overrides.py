@@ -13,6 +13,7 @@ _PATH_KEYS = (
     r"\+*(run_dir|resume|init|checkpoint|out|runs|hydra\.sweep\.dir"
     r"|.*\.(path|stats|cache_dir|save_dir|encoder|weights))"
 )
+_KEYS_OF_EVERY_ENV = ("env.real", "env.success")  # a user's own env file need not list them
 _FLAGS_WITH_VALUE = r"-(c|p|i|cp|cn|cd)|--(cfg|package|info|config-(path|name|dir))"  # Hydra's
 _QUOTED = r"""\s*('(\\.|[^'])*'|"(\\.|[^"])*")\s*"""
 # One element of a list or a sweep, and one key or value of a dict.
@@ -41,9 +42,8 @@ def prepare_overrides(command: str, args: list[str]) -> list[str]:
         if not value or arg.startswith("-") or re.fullmatch(_FLAGS_WITH_VALUE, previous):
             prepared.append(arg)
             continue
-        forced = "++" if (resuming or replaying) and re.fullmatch(stored, key) else ""
-        if key.startswith("+algo."):
-            forced = "+"  # a later release may list the key that a command adds
+        is_stored = (resuming or replaying) and re.fullmatch(stored, key)
+        forced = "++" if is_stored or key in _KEYS_OF_EVERY_ENV else ""
         may_sweep = is_sweep(args) and key != "hydra.sweep.dir"
         prepared.append(f"{forced}{key}={_spell(key, value, may_sweep)}")
         is_plugin = command == "train" and key in ("hydra/launcher", "hydra/sweeper")

@@ -13,7 +13,7 @@ from fastwam.runs.folder import RunFolder
 from fastwam.runs.trust import is_own, require_trusted
 
 # These say how far and where a run goes, not what it is, so a repeated sweep may change them too.
-_CIRCUMSTANCES = (
+_RUNTIME_KEYS = (
     "steps",
     "eval",
     "checkpoint",
@@ -23,8 +23,10 @@ _CIRCUMSTANCES = (
     "subprocess",
     "objective",
     "tracker",
+    "env.real",
+    "env.success",
 )
-MAY_CHANGE = (*_CIRCUMSTANCES, "algo.learning_rate", "data.path", "reward.path")
+MAY_CHANGE = (*_RUNTIME_KEYS, "algo.learning_rate", "data.path", "reward.path")
 # These belong to one command, not to the run.
 _IGNORED = ("resume", "run_dir", "trust", "normalizer.cache_dir", "wrapper.video_recorder")
 
@@ -53,7 +55,7 @@ def plan_run(request: Request) -> Plan:
     if not run.log.exists():  # its settings were refused, so there is nothing to keep
         return Plan(config, run)
     changes = _changes(upgraded(read_yaml(run.config)), config)
-    if refused := [key for key in changes if not is_under(key, _CIRCUMSTANCES)]:
+    if refused := [key for key in changes if not is_under(key, _RUNTIME_KEYS)]:
         raise InputError(
             f"{run.path} holds a different job ({_describe(changes, refused)}). "
             "Repeat the sweep as it was, or choose another hydra.sweep.dir."

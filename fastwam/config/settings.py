@@ -170,6 +170,7 @@ class RewardSettings:
     refit: RefitSettings
     signal: str | None = None
     frame_rate: float | None = None
+    transfer: bool | None = None
 
     def __post_init__(self) -> None:
         if self.frame_rate is not None:

@@ -54,8 +54,8 @@ class Parent:
             require_trusted(config, checkpoint.path, request.search_path, groups)
         return cls(checkpoint, upgraded(config))
 
-    def circumstance(self, algo: Config) -> str:
-        """Name the pairing, as `conf/recipes/` does, or refuse it."""
+    def recipe_for(self, algo: Config) -> str:
+        """Return the folder of `conf/recipes/` for starting `algo` from it, or refuse that."""
         theirs, ours = Traits.of(self.config["algo"]), Traits.of(algo)
         kinds = _kind(self.config["algo"]), _kind(algo)
         if theirs.imitates and ours.algorithm is FastSAC:
@@ -69,7 +69,7 @@ class Parent:
         has_base = self.config.get("residual", {}).get("base") is not None
         return "from_imitation" if has_base else "fine_tuning"
 
-    def bequeath(self, request: Request) -> None:
+    def copy_settings_into(self, request: Request) -> None:
         """Write the settings that shape the policy into the request's config."""
         config, imitated = request.config, Traits.of(self.config["algo"]).imitates
         fixed, loose = _NORMALIZER, [*_STEP_NETWORK, "residual"]
