@@ -7,7 +7,7 @@ from pathlib import Path
 from fastwam.data.episodes import Demonstrations
 from fastwam.data.readers.hub import fetch, is_on_hub
 from fastwam.data.readers.selection import Selection
-from fastwam.errors import InputError
+from fastwam.errors import InputError, suggest
 
 _LEROBOT_FILE = "meta/info.json"
 _MINARI_FILES = ("data/main_data.hdf5", "main_data.hdf5")
@@ -15,7 +15,13 @@ _ZARR_FILES = (".zgroup", "zarr.json")
 _ALOHA_FILES = ("episode_*.hdf5", "episode_*.h5")
 
 
-def load_episodes(path: str | os.PathLike[str], *, exclude: Collection[int] = ()) -> Demonstrations:
+def load_episodes(
+    path: str | os.PathLike[str],
+    *,
+    exclude: Collection[int] = (),
+    state_keys: Collection[str] = (),
+    action_keys: Collection[str] = (),
+) -> Demonstrations:
     """Read a data set in the layout of LeRobot, robomimic, Minari, ALOHA or Diffusion Policy.
 
     Actions, states and rewards are read and checked now. Frames are decoded on access.
@@ -23,8 +29,17 @@ def load_episodes(path: str | os.PathLike[str], *, exclude: Collection[int] = ()
     Args:
         path: The folder or the file, or `hf://datasets/OWNER/NAME`.
         exclude: The numbers of episodes to leave unread.
+        state_keys: The columns to read as state, in place of the layout's usual ones.
+        action_keys: The columns to read as the action, in place of the usual ones.
     """
-    return read_episodes(Path(path), Selection(exclude=exclude))
+    selection = Selection(exclude=exclude, state_keys=state_keys, action_keys=action_keys)
+    episodes = read_episodes(Path(path), selection)
+    first = episodes[0]
+    known = [*first.state, *first.action, *first.about.other_columns]
+    for key in (*state_keys, *action_keys):
+        if key not in first.state | first.action:
+            raise InputError(f"{first.source} has no column {key}. {suggest(key, known)}")
+    return episodes
 
 
 def read_episodes(path: Path, selection: Selection) -> Demonstrations:

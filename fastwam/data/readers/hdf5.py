@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from fastwam.data.episodes import Demonstrations, Description, EnvSettings, Epis
 from fastwam.data.readers.checks import reading
 from fastwam.data.readers.hdf5_episode import Group, Layout
 from fastwam.data.readers.selection import Selection
+from fastwam.data.readers.series import with_frame_rate
 from fastwam.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -25,7 +27,14 @@ ENV_ATTRIBUTE = "fastwam_env"
 
 _CONVENTION = "macros_image_convention"  # only LIBERO's files have it
 _ROBOMIMIC = Layout(("actions",), "obs", "num_samples", "dones")
-_MINARI = Layout(("actions",), "observations", "total_steps", "terminations", has_final_row=True)
+_MINARI = Layout(
+    ("actions",),
+    "observations",
+    "total_steps",
+    "terminations",
+    has_final_row=True,
+    mirrors_env=True,
+)
 # ALOHA hands RGB frames to OpenCV's encoder, which takes them for BGR.
 _ALOHA = Layout(("action", "base_action"), "observations", "num_samples", "dones", encodes_bgr=True)
 
@@ -58,15 +67,19 @@ def read_hdf5(path: Path, selection: Selection) -> Demonstrations:
             layout = replace(layout, observes_after=True, upside_down=upside_down)
 
         env = _stored_env(path, root)
+        layout = layout if env is None else replace(layout, mirrors_env=True)
         names = _numbered(name for name in root if isinstance(root[name], h5py.Group))
-        facts, task = _robomimic_facts(root)
+        facts, task = _robomimic_facts(root, selection.version)
 
         def read(number: int) -> Episode:
             with reading(path, names[number]) as where:
                 return Group(path, where, root[names[number]], layout, selection, number).episode()
 
         chosen = selection.choose(path, list(names), _masks(file, names))
-        return Demonstrations(_read_each(path, read, chosen, selection, task, **facts), [env])
+        episodes = _read_each(path, read, chosen, selection, task, **facts)
+    if selection.version > 2:
+        episodes = _with_sparse_successes(episodes, facts.get("env_args", {}))
+    return Demonstrations(episodes, [env])
 
 
 def read_aloha(source: Path, files: Sequence[Path], selection: Selection) -> Demonstrations:
@@ -98,7 +111,17 @@ def _read_each(
         about = about or replace(episode.about, source=str(source), **facts)
         own = episode.task or task
         episodes.append(replace(episode, task=own, is_validation=is_validation, about=about))
-    return episodes
+    return with_frame_rate(episodes)
+
+
+def _with_sparse_successes(episodes: list[Episode], arguments: dict[str, Any]) -> list[Episode]:
+    """robosuite's sparse reward is 1 while the task is solved. Converters may leave it at 0."""
+    kwargs = arguments.get("env_kwargs")
+    is_sparse = isinstance(kwargs, dict) and kwargs.get("reward_shaping") is False
+    solved = [e.reward == 1 for e in episodes if e.reward is not None and e.successes is None]
+    if not is_sparse or len(solved) < len(episodes) or not any(flags.any() for flags in solved):
+        return episodes
+    return [replace(e, successes=flags) for e, flags in zip(episodes, solved, strict=True)]
 
 
 def _stored_env(path: Path, root: h5py.Group) -> EnvSettings | None:
@@ -109,13 +132,15 @@ def _stored_env(path: Path, root: h5py.Group) -> EnvSettings | None:
     return dict(json.loads(root.attrs[ENV_ATTRIBUTE]))
 
 
-def _robomimic_facts(root: h5py.Group) -> tuple[dict[str, Any], str | None]:
+def _robomimic_facts(root: h5py.Group, version: int) -> tuple[dict[str, Any], str | None]:
     """Return what `env_args` adds to the description, and the task."""
     arguments, problem = (_json_attribute(root, name) for name in ("env_args", "problem_info"))
     task = problem.get("language_instruction") or arguments.get("env_name")
     kwargs = arguments.get("env_kwargs")
     rate = kwargs.get("control_freq") if isinstance(kwargs, dict) else None
-    facts: dict[str, Any] = {"fps": float(rate) if isinstance(rate, int | float) else None}
+    if version > 2:  # our own files may repeat each action, so `control_freq` is not their rate
+        rate = root.attrs.get("fps", None if VERSION_ATTRIBUTE in root.attrs else rate)
+    facts: dict[str, Any] = {"fps": float(rate) if isinstance(rate, Real) and rate > 0 else None}
     facts |= {} if VERSION_ATTRIBUTE in root.attrs else {"env_args": arguments}  # ours say more
     return facts, None if task is None else str(task).strip('"')
 

@@ -1,6 +1,6 @@
 """One episode's group of an HDF5 file, in any of the layouts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from fastwam.data.readers.checks import (
 )
 from fastwam.data.readers.images import decode_image, is_deep
 from fastwam.data.readers.selection import Selection
+from fastwam.data.readers.series import Series
 from fastwam.errors import InputError
 
 _ACTION_COPIES = ("action", "actions")  # as state, they would hand a policy its own target
@@ -39,6 +40,7 @@ class Layout:
         observes_after: Each observation was stored after the action in its row.
         upside_down: Frames have OpenGL's rows, from bottom to top.
         encodes_bgr: Encoded frames have red and blue swapped.
+        mirrors_env: The observations are just what an env gave, with no bookkeeping among them.
     """
 
     actions: tuple[str, ...]
@@ -49,6 +51,7 @@ class Layout:
     observes_after: bool = False
     upside_down: bool = False
     encodes_bgr: bool = False
+    mirrors_env: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Group:
             acted |= _datasets(node.get(name), name.removesuffix("s"))
         known = (*layout.actions, *_BOOKKEEPING)
         others = {k: x for k, x in node.items() if k not in known and self._holds_values(k, x)}
-        acted |= {key: data for key, data in others.items() if key in selection.action_keys}
+        acted = {key: (acted | others)[key] for key in selection.acted(acted, acted | others)}
         if not acted:
             raise InputError(
                 f"{self.where} has no actions. It has: {', '.join(node) or 'nothing'}."
@@ -78,7 +81,9 @@ class Group:
         rows = stored + layout.has_final_row
 
         values = {key: data for key, data in observed.items() if self._holds_values(key, data)}
-        state = self._arrays(values, rows)
+        is_all = layout.mirrors_env and not (selection.version > 2 and selection.state_keys)
+        seen = list(values) if is_all else selection.observed(values)
+        state = self._arrays({key: values[key] for key in seen}, rows)
         state |= self._arrays(
             {k: x for k, x in others.items() if k in selection.state_keys}, stored
         )
@@ -93,7 +98,7 @@ class Group:
         kinds = {
             key: kind for key, data in cameras.items() if (kind := self._camera_kind(key, data))
         }
-        return Episode(
+        episode = Episode(
             action={key: x[steps] for key, x in self._arrays(acted, stored).items()},
             state={key: x[:length] for key, x in state.items()},
             frames=self._frames(
@@ -107,8 +112,33 @@ class Group:
             task=task if isinstance(task := node.attrs.get("task"), str) else None,
             successes=self._successes(length),
             about=Description(
-                cameras=kinds, other_columns=[k for k in others if k not in {*acted, *state}]
+                cameras=kinds,
+                other_columns=[k for k in values | others if k not in {*acted, *state}],
             ),
+        )
+        return self._with_series(episode, stored) if selection.version > 2 else episode
+
+    def _with_series(self, episode: Episode, stored: int) -> Episode:
+        """Add the clock, and what further flags say of the episode's success and its end."""
+
+        def find(name: str) -> np.ndarray | None:
+            data = self.node.get(name)
+            if data is None and name.startswith("timestamp"):
+                data = self.node.get(f"{self.layout.observations}/{name}")
+            is_numeric = isinstance(data, h5py.Dataset) and data.dtype.kind in "biuf"
+            return np.asarray(data) if is_numeric else None
+
+        series, length = Series(self.where, stored, find), episode.length
+        is_stated = "terminated" in self.node.attrs
+        terminated, may_be_truncated = (episode.terminated, False) if is_stated else series.ending()
+        times = series.timestamps()
+        flags = series.successes() if episode.successes is None else episode.successes
+        return replace(
+            episode,
+            terminated=terminated,
+            may_be_truncated=may_be_truncated,
+            timestamps=None if times is None else times[:length],
+            successes=None if flags is None else flags[-length:],
         )
 
     def _successes(self, length: int) -> np.ndarray | None:

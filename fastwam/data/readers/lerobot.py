@@ -1,5 +1,6 @@
 """LeRobot folders, whose rows are in Parquet files and whose frames are videos or stills."""
 
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -8,28 +9,29 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastwam.data.columns import side_of
+from fastwam.data.columns import commands, rival_commands, side_of
 from fastwam.data.episodes import Arrays, Demonstrations, Description, Episode, LazyFrames
 from fastwam.data.footage import Footage, Resolution, Stream
 from fastwam.data.readers.checks import is_picture, is_vector, locate, reading
 from fastwam.data.readers.images import decode_image, decode_video, is_deep
-from fastwam.data.readers.lerobot_meta import EPISODE, Entry, Meta
-from fastwam.data.readers.parquet import column_rows, first_value, is_numeric
+from fastwam.data.readers.lerobot_meta import EPISODE, FRAME, TASK, Entry, Meta
+from fastwam.data.readers.parquet import column_rows, column_values, first_value, is_numeric
 from fastwam.data.readers.selection import Selection
+from fastwam.data.readers.series import SERIES_NAMES, Series, with_frame_rate
 from fastwam.errors import InputError
 
-_REWARD, _DONE, _SUCCESS, _FRAME = "next.reward", "next.done", "next.success", "frame_index"
-_BOOKKEEPING = (EPISODE, _FRAME, "index", "task_index", "timestamp", _REWARD, _DONE)
+_REWARD, _DONE = "next.reward", "next.done"
+_BOOKKEEPING = (EPISODE, FRAME, "index", TASK, "timestamp", _REWARD, _DONE)
 
 
 def read_lerobot(root: Path, selection: Selection) -> Demonstrations:
     meta = Meta(root)
     entries = meta.entries()
     reader, episodes = _Reader(meta, selection, list(entries.values())), []
-    for number in selection.choose(root, list(entries)):
-        with selection.blaming(number):
-            episodes.append(reader.episode(entries[number]))
-    return Demonstrations(episodes)
+    splits = meta.splits(entries) if selection.version > 2 else None
+    for number, is_validation in selection.choose(root, list(entries), splits).items():
+        episodes.append(replace(reader.episode(entries[number]), is_validation=is_validation))
+    return Demonstrations(with_frame_rate(episodes))
 
 
 class _Reader:
@@ -37,42 +39,98 @@ class _Reader:
         self._meta, self._selection = meta, selection
         self._read = lru_cache(2)(self._read_file)  # a packed file serves many episodes in turn
         self._about: Description | None = None
+        self._places: dict[str, int] = {}  # of the columns, in the first file that has them
         # Data sets are often shared without their videos. A camera with no file at all is left out.
         videos = [(key, file) for entry in entries for key, (file, _) in entry.videos.items()]
         self._filmed = {key for key, file in videos if file.exists()}
 
     def episode(self, entry: Entry) -> Episode:
-        file, table = self._rows(entry)
-        where = locate(file, entry.number)
-        table = self._in_time_order(where, entry, table)
-        sides: dict[str, Arrays] = {"action": {}, "state": {}}
-        for name in table.column_names:
-            if side := self._side(name):
-                sides[side][name] = column_rows(where, table, name)
-        about = self._about = self._about or self._describe(file, sides["action"] | sides["state"])
-        if not sides["action"]:
-            raise InputError(
-                f"{where} has no numeric column named action, actions or action.*. "
-                f"data.action_keys can name one of: {', '.join(about.other_columns) or 'none'}."
+        blame = partial(self._selection.blaming, entry.number)
+        with blame():
+            file, table = self._rows(entry)
+            where = locate(file, entry.number)
+            table = self._in_time_order(where, entry, table)
+            keys = self._sides(table.column_names)
+            action, state = ({k: column_rows(where, table, k) for k in side} for side in keys)
+            about = self._about = self._about or self._describe(file, action | state)
+            episode = Episode(
+                action, state, source=where, number=entry.number, task=entry.task, about=about
             )
-        names = table.column_names
-        return Episode(
-            action=sides["action"],
-            state=sides["state"],
-            frames=self._frames(about, entry, file, len(table)),
-            reward=column_rows(where, table, _REWARD)[:, 0] if _REWARD in names else None,
-            terminated=_DONE in names and bool(column_rows(where, table, _DONE)[-1, 0]),
-            successes=column_rows(where, table, _SUCCESS)[:, 0] > 0 if _SUCCESS in names else None,
-            source=where,
-            number=entry.number,
-            task=entry.task,
-            about=about,
+            episode = self._with_series(episode, entry, table)
+        self._require_action(episode)
+        return replace(episode, frames=self._frames(about, entry, file, len(table)))
+
+    def _sides(self, columns: list[str]) -> tuple[list[str], list[str]]:
+        """Return the action's columns and the state's."""
+        selection = self._selection
+        usual = [name for name in columns if side_of(name) == "action"]
+        if selection.version > 2:  # files of a merged set may order their columns differently
+            places = {name: self._places.setdefault(name, len(self._places)) for name in columns}
+            columns, usual = sorted(columns, key=places.__getitem__), commands(usual)
+        acted = selection.acted([k for k in usual if k not in selection.state_keys], columns)
+        seen = selection.observed([name for name in columns if side_of(name) == "state"])
+        return acted, [k for k in columns if k in (*seen, *selection.state_keys) and k not in acted]
+
+    def _require_action(self, episode: Episode) -> None:
+        if not episode.action:
+            others = ", ".join(episode.about.other_columns) or "none"
+            raise InputError(
+                f"{episode.source} has no numeric column named action, actions or action.*. "
+                f"data.action_keys can name one of: {others}."
+            )
+        is_open = self._selection.version > 2 and not self._selection.action_keys
+        if is_open and (rivals := rival_commands(episode.action)):
+            raise InputError(
+                f"{self._meta.root} has no column named action, and {' and '.join(rivals)} look "
+                "like two forms of one command. List those that the robot takes in "
+                f"data.action_keys, from: {', '.join(episode.action)}."
+            )
+
+    def _with_series(self, episode: Episode, entry: Entry, table: pa.Table) -> Episode:
+        """Add the rewards, the ending and, from version 3 on, the clock and each step's task."""
+        where, names = episode.source, table.column_names
+        if self._selection.version < 3:
+            reward = column_rows(where, table, _REWARD)[:, 0] if _REWARD in names else None
+            is_done = _DONE in names and bool(column_rows(where, table, _DONE)[-1, 0])
+            # A stored run saw the flags only if it had named them as a key.
+            flags = (episode.state | episode.action).get("next.success")
+            successes = None if flags is None else flags[:, 0] > 0
+            return replace(episode, reward=reward, terminated=is_done, successes=successes)
+        if entry.has_rival:
+            raise InputError(f"{where} is listed twice, with different parts of its videos.")
+
+        series = Series(
+            where, len(table), lambda k: column_values(where, table, k) if k in names else None
+        )
+        fps, tasks = self._meta.fps, self._tasks(where, table)
+        times = series.timestamps(fps)
+        if times is None and fps and FRAME in names and np.ptp(table[FRAME].to_numpy()):
+            times = table[FRAME].to_numpy() / fps  # which is how LeRobot makes them
+        terminated, may_be_truncated = series.ending()
+        return replace(
+            episode,
+            reward=series.reward(),
+            successes=series.successes(),
+            terminated=terminated,
+            may_be_truncated=may_be_truncated,
+            timestamps=times,
+            task=tasks[0] if tasks else entry.task,
+            step_tasks=tasks if len(set(tasks)) > 1 else None,
         )
 
-    def _side(self, name: str) -> str | None:
-        if name in self._selection.action_keys:
-            return "action"
-        return "state" if name in self._selection.state_keys else side_of(name)
+    def _tasks(self, where: str, table: pa.Table) -> list[str]:
+        """Return each row's task, or none where only the listing can tell the episode's."""
+        if TASK not in table.column_names:
+            return []
+        indices, known = column_values(where, table, TASK)[:, 0].tolist(), self._meta.tasks
+        if not (unknown := set(indices) - known.keys()):
+            return [known[index] for index in indices]
+        if np.unique(indices).size > 1:
+            raise InputError(
+                f"{where}: its {TASK} changes, and neither meta/tasks.jsonl nor meta/tasks.parquet "
+                f"has the text of {min(unknown)}."
+            )
+        return []
 
     def _rows(self, entry: Entry) -> tuple[Path, pa.Table]:
         """Find the episode's rows where the listing says, or else in the one file with them."""
@@ -95,8 +153,10 @@ class _Reader:
 
     def _read_file(self, path: Path) -> dict[int | None, pa.Table]:
         """Read the columns that episodes need, which leaves images on the disk."""
-        with pq.ParquetFile(path) as file:
-            wanted = [c for c in file.schema_arrow if self._side(c.name) or c.name in _BOOKKEEPING]
+        selection = self._selection
+        named = {*selection.action_keys, *selection.state_keys, *_BOOKKEEPING, *SERIES_NAMES}
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            wanted = [c for c in file.schema_arrow if side_of(c.name) or c.name in named]
             table = file.read([c.name for c in wanted if self._holds_values(file, c)])
         if not self._meta.is_packed:
             return {None: table}
@@ -121,11 +181,11 @@ class _Reader:
 
     def _in_time_order(self, where: str, entry: Entry, table: pa.Table) -> pa.Table:
         is_whole = False
-        if _FRAME in table.column_names:
-            table = table.sort_by(_FRAME)
-            steps = np.diff(table[_FRAME].to_numpy())
+        if FRAME in table.column_names:
+            table = table.sort_by(FRAME)
+            steps = np.diff(table[FRAME].to_numpy())
             if self._selection.version > 1 and steps.any() and not steps.all():
-                raise InputError(f"{where}: {_FRAME} repeats, as if it held two takes.")
+                raise InputError(f"{where}: {FRAME} repeats, as if it held two takes.")
             is_whole = len(table) > entry.length and bool(np.all(steps == 1))
         if is_whole:
             found = f"episode {entry.number} has {len(table)} rows, but the length {entry.length}"
@@ -176,10 +236,10 @@ class _Reader:
     ) -> Stream:
         """Decode a camera whose images lie in the table itself, or in files that it names."""
         with reading(file, number):
-            columns = [name for name in pq.read_schema(file).names if name in (key, _FRAME)]
+            columns = [name for name in pq.read_schema(file).names if name in (key, FRAME)]
             only = [(EPISODE, "=", number)] if self._meta.is_packed else None
             table = pq.read_table(file, columns=columns, filters=only)
-            table = table.sort_by(_FRAME) if _FRAME in columns else table
+            table = table.sort_by(FRAME) if FRAME in columns else table
             for cell in table[key]:
                 yield decode_image(_still(self._meta.root, cell.as_py()) or b"")
 

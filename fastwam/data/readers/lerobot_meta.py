@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -19,7 +19,8 @@ from fastwam.errors import InputError
 
 log = logging.getLogger(__name__)
 
-EPISODE = "episode_index"
+EPISODE, FRAME, TASK = "episode_index", "frame_index", "task_index"
+_HELD_OUT_SPLITS = ("val", "valid", "validation", "eval", "test")
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
 _CAMERA_DTYPES = re.compile(r"video|image|(u?int|float)\d+")
 _DEEP_PIXELS = re.compile(r"gray(1[0-6]|f32)")  # ffmpeg's formats of over 8 bits
@@ -34,6 +35,7 @@ class Entry:
     task: str | None
     file: Path | None
     videos: dict[str, tuple[Path, Clip | None]]
+    has_rival: bool = False  # another line gives the same episode other videos
 
 
 class Meta:
@@ -45,6 +47,11 @@ class Meta:
         if len(objects := read_objects(file)) != 1:
             raise InputError(f"{file} must hold one object, and has {len(objects)}.")
         self.info = info = objects[0]
+        if (storage := info.content.get("storage_format") or "lerobot") != "lerobot":
+            raise InputError(
+                f"{root} is a LeRobot data set with the storage_format {storage!r:.40}. fastwam "
+                "reads only the default one, of Parquet and MP4 files."
+            )
         features = info.section("features")
         self.features = {key: features.section(key) for key in features.content}
         self.fps = info.number("fps") or None if info.has("fps") else None
@@ -110,10 +117,44 @@ class Meta:
         for entry in map(self._entry, rows):
             if entry.number in entries:
                 self.warn("twice", f"{EPISODE} {entry.number} is listed twice. The later counts.")
+                earlier = entries[entry.number]
+                entry = replace(
+                    entry, has_rival=earlier.has_rival or earlier.videos != entry.videos
+                )
             entries[entry.number] = entry
         self._check_count(entries)
         ordered = [entries[number] for number in sorted(entries)]
         return {entry.number: entry for entry in self._mend_video_files(ordered)}
+
+    def splits(self, numbers: Collection[int]) -> dict[str, set[int]]:
+        """Return the episodes of each split, such as `"val": "80:100"`, as robomimic's masks."""
+        listed = self.info.content.get("splits")
+        masks: dict[str, set[int]] = {}
+        for name, span in listed.items() if isinstance(listed, dict) else ():
+            if ends := re.fullmatch(r"\s*(\d+)\s*:\s*(\d+)\s*", str(span)):
+                masks[name] = {
+                    number for number in numbers if int(ends[1]) <= number < int(ends[2])
+                }
+        held = set[int]().union(*(masks.get(name, ()) for name in _HELD_OUT_SPLITS))
+        return masks | {"valid": held} if held else masks
+
+    @cached_property
+    def tasks(self) -> dict[int, str]:
+        """The text of each `task_index`."""
+        rows: list[Fields] = []
+        packed, lines = self.root / "meta/tasks.parquet", self.root / "meta/tasks.jsonl"
+        if packed.exists() and (self.is_packed or not lines.exists()):
+            rows = list(_parquet_rows(packed))
+        elif lines.exists():
+            rows = read_objects(lines)
+        tasks: dict[int, str] = {}
+        for place, row in enumerate(rows):
+            index = row.whole(TASK) if row.has(TASK) else place
+            # pandas gives its unnamed index this name.
+            text = row.content.get("task", row.content.get("__index_level_0__"))
+            if isinstance(text, str) and tasks.setdefault(index, _spaced(text)) != _spaced(text):
+                raise InputError(f"{row.where}: {TASK} {index} is listed with two tasks.")
+        return tasks
 
     @cached_property
     def tables(self) -> dict[int, list[Path]]:
@@ -147,12 +188,7 @@ class Meta:
         if not (listings := sorted(self.listing.rglob("[!.]*.parquet"))):
             raise InputError(f"{self.listing} is missing, or has no Parquet file.")
         for listing in listings:
-            with reading(listing), pq.ParquetFile(listing) as file:
-                columns = [
-                    name for name in file.schema_arrow.names if not name.startswith("stats/")
-                ]
-                rows = file.read(columns).to_pylist()
-            yield from (Fields(f"{listing}, row {n}", row) for n, row in enumerate(rows))
+            yield from _parquet_rows(listing)
 
     def _entry(self, row: Fields) -> Entry:
         number, tasks = row.whole(EPISODE), row.content.get("tasks")
@@ -169,7 +205,7 @@ class Meta:
                 clip = Clip(start, end, self.fps)
             videos[key] = (self._video(key, self._place(row, prefix)), clip)
         file = self._fill("data_path", self._place(row, "data"))
-        task = None if task is None else " ".join(str(task).split())
+        task = None if task is None else _spaced(str(task))
         return Entry(number, row.whole("length"), task, file, videos)
 
     def _place(self, row: Fields, prefix: str) -> dict[str, int]:
@@ -237,3 +273,14 @@ class Meta:
                 else:
                     videos[key] = (file, clip._replace(shared_with=before.number))
             yield replace(entry, videos=videos)
+
+
+def _parquet_rows(path: Path) -> Iterator[Fields]:
+    with reading(path), pq.ParquetFile(path) as file:
+        columns = [name for name in file.schema_arrow.names if not name.startswith("stats/")]
+        rows = file.read(columns).to_pylist()
+    return (Fields(f"{path}, row {number}", row) for number, row in enumerate(rows))
+
+
+def _spaced(text: str) -> str:
+    return " ".join(text.split())

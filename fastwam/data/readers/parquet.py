@@ -30,7 +30,12 @@ def first_value(file: pq.ParquetFile, name: str) -> np.ndarray:
 
 
 def column_rows(where: str, table: pa.Table, name: str) -> np.ndarray:
-    """Return a numeric column as (T, D) float32."""
+    """Return a numeric column as finite (T, D) float32."""
+    return checked_rows(where, name, column_values(where, table, name), len(table))
+
+
+def column_values(where: str, table: pa.Table, name: str) -> np.ndarray:
+    """Return a numeric column as (T, D), in its own type. Nulls become NaN."""
     values = table[name].combine_chunks()
     while _is_list(values.type):
         sizes = pc.list_value_length(values).fill_null(0).to_numpy()
@@ -39,8 +44,7 @@ def column_rows(where: str, table: pa.Table, name: str) -> np.ndarray:
         values = values.flatten()
     if len(values) == 0:
         raise InputError(f"{where}: {name} is empty.")
-    rows = values.to_numpy(zero_copy_only=False).reshape(len(table), -1)  # nulls become NaN
-    return checked_rows(where, name, rows, len(table))
+    return np.asarray(values.to_numpy(zero_copy_only=False)).reshape(len(table), -1)
 
 
 def _is_list(kind: pa.DataType) -> bool:

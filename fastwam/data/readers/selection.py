@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from fastwam.data.columns import observations
 from fastwam.errors import InputError, suggest
 
 VERSION = 3  # of the way to read. docs/formats.md says how the earlier ones differ.
@@ -59,13 +60,29 @@ class Selection:
         chosen += [number for number in kept if number in valid and self.with_validation]
         return {number: number in valid for number in chosen}
 
+    def observed(self, usual: Collection[str]) -> list[str]:
+        """Return which of a layout's `usual` state keys to read."""
+        if self.version < 3:
+            return list(usual)
+        wanted = self.state_keys or observations(usual)
+        return [key for key in usual if key in wanted]
+
+    def acted(self, usual: Collection[str], available: Collection[str]) -> list[str]:
+        """Return which keys to read as the action, given the layout's `usual` ones."""
+        named = [key for key in available if key in self.action_keys]
+        if named and self.version > 2:
+            return named
+        return [key for key in available if key in usual or key in named]
+
     @contextmanager
-    def blaming(self, number: int) -> Iterator[None]:
-        """Say how to leave out the episode that a block fails to read."""
+    def blaming(self, *numbers: int) -> Iterator[None]:
+        """Say how to leave out the episodes that a block fails to read."""
         try:
             yield
         except InputError as error:
-            advice = f"To leave the episode out, add 'data.exclude=[{self.label}{number}]'."
+            listed = ",".join(f"{self.label}{number}" for number in numbers)
+            which = "episodes" if numbers[1:] else "episode"
+            advice = f"To leave the {which} out, add 'data.exclude=[{listed}]'."
             raise InputError(f"{str(error).rstrip('.')}. {advice}") from error
 
 

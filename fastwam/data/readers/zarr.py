@@ -16,6 +16,7 @@ from fastwam.data.episodes import Demonstrations, Description, Episode, LazyFram
 from fastwam.data.footage import Footage, Resolution, Stream
 from fastwam.data.readers.checks import checked_rows, is_vector, locate, parsing, require_length
 from fastwam.data.readers.selection import Selection
+from fastwam.data.readers.series import SERIES_NAMES, Series, with_frame_rate
 from fastwam.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -32,12 +33,18 @@ def read_zarr(path: Path, selection: Selection) -> Demonstrations:
             require_length(str(path), f"data/{key}", array.shape[0], spans[-1].stop)
         cameras = {key: _camera_kind(key, x) for key, x in arrays.items() if _is_image(x)}
         numbers = [k for k, x in arrays.items() if k not in cameras and x.dtype.kind in "biuf"]
-        acted = [key for key in numbers if key == _ACTION or key in selection.action_keys]
+        acted = selection.acted([_ACTION], numbers)
         if not acted:
             raise InputError(f"{path} has no data/{_ACTION}. It has: {', '.join(arrays)}.")
         rest = [key for key in numbers if key not in (*acted, _REWARD)]
-        seen = [k for k in rest if k == _STATE or _STATE not in rest or k in selection.state_keys]
-        columns = {key: arrays[key][:] for key in (*acted, *seen, *{_REWARD} & {*numbers})}
+        usual = selection.observed([_STATE] if _STATE in rest else rest)
+        seen = [key for key in rest if key in usual or key in selection.state_keys]
+        told = [
+            key for key in (SERIES_NAMES if selection.version > 2 else [_REWARD]) if key in numbers
+        ]
+        columns = {key: arrays[key][:] for key in (*acted, *seen, *told)}
+        if selection.version < 3 and _REWARD in told:  # the first of several rewards counted
+            columns[_REWARD] = columns[_REWARD].reshape(spans[-1].stop, -1)[:, 0]
         for key in (*columns, *cameras):
             if absent := arrays[key].nchunks - arrays[key].nchunks_initialized:
                 log.warning(
@@ -48,8 +55,10 @@ def read_zarr(path: Path, selection: Selection) -> Demonstrations:
 
     def episode(number: int) -> Episode:
         span, where = spans[number], locate(path, number)
-        rows = {k: checked_rows(where, k, x[span], len(x[span])) for k, x in columns.items()}
-        length, blame = len(rows[acted[0]]), partial(selection.blaming, number)
+        length, blame = span.stop - span.start, partial(selection.blaming, number)
+        rows = {k: checked_rows(where, k, columns[k][span], length) for k in (*acted, *seen)}
+        series = Series(where, length, {key: columns[key][span] for key in told}.get)
+        terminated, may_be_truncated = series.ending()
         frames = {
             key: Footage(length, (path,), f"{key} {span}", partial(_frames, path, key, span), blame)
             for key, kind in cameras.items()
@@ -59,14 +68,18 @@ def read_zarr(path: Path, selection: Selection) -> Demonstrations:
             action={key: rows[key] for key in acted},
             state={key: rows[key] for key in seen},
             frames=LazyFrames(frames),
-            reward=rows[_REWARD][:, 0] if _REWARD in rows else None,
+            reward=series.reward(),
+            successes=series.successes(),
+            terminated=terminated,
+            may_be_truncated=may_be_truncated,
+            timestamps=series.timestamps(),
             source=where,
             number=number,
             about=about,
         )
 
     chosen = selection.choose(path, range(len(spans)))
-    return Demonstrations([selection.blaming(n)(episode)(n) for n in chosen])
+    return Demonstrations(with_frame_rate([selection.blaming(n)(episode)(n) for n in chosen]))
 
 
 @contextmanager
