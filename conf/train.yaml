@@ -56,7 +56,7 @@ hydra:
     header: |
       Train a policy. Examples:
         fastwam train env=metaworld env.task=push-v3 algo=sac seed=1
-        fastwam train env=gym env.id=Pendulum-v1 algo=ppo n_envs=4
+        fastwam train env=gym env.id=CartPole-v1 algo=ppo n_envs=4
         fastwam train env.task=window-close-v3 reward.path=DIR
         fastwam train env.task=MT10 algo=sac
         fastwam train env.task=push-v3 algo=sac reward.signal=success init=BC_RUN

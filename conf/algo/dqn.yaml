@@ -1,3 +1,4 @@
+# SB3's DQN, with settings for small tasks such as CartPole. Its own defaults are for Atari.
 _target_: stable_baselines3.DQN
 learning_rate: 1.0e-3
 buffer_size: 100_000

@@ -1,11 +1,12 @@
 # @package _global_
+# Stock SB3, at its defaults.
 algo:
   _target_: stable_baselines3.PPO
-  learning_rate: 4.0e-4
+  learning_rate: 3.0e-4
   n_steps: 2048  # per env, between updates
   batch_size: 64
   n_epochs: 10
-  gamma: 0.95
+  gamma: 0.99
   gae_lambda: 0.95
   clip_range: 0.2
   ent_coef: 0.0

@@ -9,6 +9,11 @@ defaults:
 steps: 10_000
 env:
   id: Pendulum-v1
+algo:
+  gamma: 0.98
+  learning_starts: 1_000
+  policy_kwargs:
+    net_arch: [256, 256]
 eval:
   every: 1_000
 noise:

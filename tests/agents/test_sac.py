@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import ndtri
-from stable_baselines3 import SAC
+from stable_baselines3 import DDPG, PPO, SAC, TD3
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.monitor import Monitor
@@ -31,6 +31,7 @@ SMALL = {"net_arch": [32, 32], "batch_size": 64, "learning_starts": 200, "seed":
 
 def recipe(name):
     settings = yaml.safe_load((CONF / "algo" / f"{name}.yaml").read_text())
+    settings = settings.get("algo", settings)
     del settings["_target_"]
     return settings
 
@@ -86,12 +87,18 @@ def test_the_classic_update_equals_stock_sb3s(compiled):
         assert (actual - expected).norm() < 0.01 * (expected - before[name]).norm(), name
 
 
-def test_sac_classic_has_stock_sb3s_defaults():
-    defaults = {k: p.default for k, p in inspect.signature(SAC).parameters.items()}
-    for name in ("sac_classic", "sb3_sac"):
-        shared = {key: value for key, value in recipe(name).items() if key in defaults}
-        shared.pop("policy_kwargs", None)
-        assert shared == {key: defaults[key] for key in shared}
+@pytest.mark.parametrize(
+    ("name", "stock"),
+    [("sac_classic", SAC), ("sb3_sac", SAC), ("td3", TD3), ("ddpg", DDPG), ("ppo", PPO)],
+)
+def test_a_baseline_has_stock_sb3s_defaults(name, stock):
+    defaults = {k: p.default for k, p in inspect.signature(stock).parameters.items()}
+    ours = recipe(name)
+    widths = ours.pop("policy_kwargs", ours)["net_arch"]
+    shared = {key: value for key, value in ours.items() if key in defaults}
+    assert shared == {key: defaults[key] for key in shared}
+    expected = stock("MlpPolicy", Point(), device="cpu").policy.net_arch
+    assert widths == (expected["pi"] if stock is PPO else expected)
 
 
 def test_the_class_defaults_are_the_tuned_recipe():
