@@ -27,6 +27,6 @@ hold_rate: 0.05  # chance a step that some action values are held at random leve
 holds_start: 8_000  # agent steps before the first hold
 demonstration_share: 0.25  # of each batch, where data.path is set
 action_cost: 0.0  # on the action's squared length, in the actor's loss; falls as 1/t
-task_emphasis: 1.0  # multiplies the actor's first embedding of several tasks
+task_emphasis: 10.0  # multiplies the actor's first embedding of several tasks
 precision: auto  # float32, bfloat16, or auto for the faster
 compiled: true  # by Numba on a CPU, or as a CUDA graph; false is plain PyTorch

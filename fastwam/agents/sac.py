@@ -117,7 +117,7 @@ class FastSAC(SAC):
         holds_start: int = 8000,
         critic_arch: Sequence[int] | None = None,
         action_cost: float = 0.0,
-        task_emphasis: float = 1.0,
+        task_emphasis: float = 10.0,
         **kwargs: Any,
     ) -> None:
         kwargs["policy_kwargs"] = checked_policy_kwargs(kwargs.get("policy_kwargs"))

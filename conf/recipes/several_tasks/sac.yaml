@@ -17,4 +17,3 @@ algo:
   train_freq: 2
   net_arch: [192, 192]
   critic_arch: [256, 256]
-  task_emphasis: 10.0  # or the actor goes by the scene, and ignores the task's name
