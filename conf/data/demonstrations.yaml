@@ -8,6 +8,7 @@ tasks: null  # keep the episodes of these tasks
 by_task: false  # tell the policy each episode's task
 action_keys: null  # a list of the keys to use; null takes those with the usual names
 state_keys: null
+terminal: null  # for SAC: whether a done flag before the time limit means that the env terminated
 angles: []  # state values in radians that wrap around, counted over the keys in order
 proprioception: null  # a policy with frames sees only so many state values, from the first
 previous_action: false  # add the action before each step to its state, as previous_<key>

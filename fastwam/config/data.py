@@ -24,6 +24,7 @@ class DataSettings:
     by_task: bool = False
     action_keys: Any = None
     state_keys: Any = None
+    terminal: bool | None = None
     angles: Any = field(default_factory=list)
     proprioception: int | None = None
     previous_action: bool = False

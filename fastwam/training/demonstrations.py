@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -12,14 +13,20 @@ from fastwam.agents.demonstrations import demonstration_buffer
 from fastwam.agents.residual import in_chunks
 from fastwam.agents.sac import FastSAC
 from fastwam.config.settings import TrainSettings
+from fastwam.config.tasks import task_names
 from fastwam.data.episodes import Episode
 from fastwam.data.tasks import task_indices
 from fastwam.envs.mixture import TASK_CODE
 from fastwam.envs.normalize import FLAT_KEY
 from fastwam.errors import InputError
 from fastwam.policies.residual import Base
+from fastwam.training.schedules import at_start
 
 log = logging.getLogger(__name__)
+
+# What is known of the endings of our own envs and wrappers.
+_END_ON_SUCCESS = {"fastwam.envs.PushTEnv", "fastwam.envs.TerminateOnSuccess"}
+_END_NO_OTHER_WAY = {f"fastwam.envs.{name}Env" for name in ("MetaWorld", "PushT", "Robosuite")}
 
 
 def mix_in(
@@ -38,10 +45,14 @@ def mix_in(
     if "reward_scale" in (settings.env or {})["wrappers"] or settings.normalizer.rewards:
         raise InputError("Demonstrations hold the env's own rewards, so do not rescale them.")
 
+    if settings.signal == "success":
+        episodes = _with_successes(episodes, reads_rewards=settings.data.version > 2)
+    if settings.data.version > 2:
+        episodes = [_ending_as_in_env(episode, settings) for episode in episodes]
+
     stored = []
     indices = task_indices(episodes, tasks) if tasks else [0] * len(episodes)
     for episode, task in zip(episodes, indices, strict=True):
-        episode = _with_successes(episode) if settings.signal == "success" else episode
         for each in [episode] if base is None else in_chunks(episode, base, task):
             each = _rewarded(each, settings.signal)
             stored.append(_with_code(each, task, model.observation_space) if tasks else each)
@@ -50,12 +61,68 @@ def mix_in(
     return stored
 
 
-def _with_successes(episode: Episode) -> Episode:
-    """Without flags, the last step is the success. It must then be kept, so it leads to itself."""
-    last = np.arange(episode.length) == episode.length - 1
+def _with_successes(episodes: Sequence[Episode], reads_rewards: bool) -> list[Episode]:
+    """Where the data has no flags, sparse rewards tell a success, or else the last step is one."""
+    levels = {x for e in episodes if e.reward is not None for x in e.reward.tolist()}
+    is_sparse = reads_rewards and levels in ({0, 1}, {-1, 0})
+
+    def successes(episode: Episode) -> np.ndarray:
+        if episode.successes is not None:
+            return episode.successes
+        if is_sparse and episode.reward is not None:
+            return np.asarray(episode.reward == max(levels))
+        return np.arange(episode.length) == episode.length - 1
+
+    return [_keeping_last_step(replace(e, successes=successes(e))) for e in episodes]
+
+
+def _keeping_last_step(episode: Episode) -> Episode:
+    """Without the observation after it, the last step leads to its own state."""
     final = episode.final_state or {key: rows[-1] for key, rows in episode.state.items()}
-    flags = last if episode.successes is None else episode.successes
-    return replace(episode, successes=flags, final_state=final)
+    return replace(episode, final_state=final)
+
+
+def _ending_as_in_env(episode: Episode, settings: TrainSettings) -> Episode:
+    """Make the episode terminal where the run's env would end it, and nowhere else."""
+    env, successes = settings.env or {}, episode.successes
+    layers = {env["_target_"], *(settings.wrapper[name]["_target_"] for name in env["wrappers"])}
+    ends_on_success = bool(layers & _END_ON_SUCCESS)
+    if ends_on_success and successes is not None and successes.any():
+        return replace(episode.take(np.arange(successes.argmax() + 1)), terminated=True)
+    if not episode.terminated:
+        return episode
+
+    if episode.may_be_truncated and episode.length >= _time_limit(settings):
+        terminated = False
+    elif ends_on_success and successes is None:
+        terminated = True
+    elif layers & _END_NO_OTHER_WAY:
+        terminated = False
+    elif not episode.may_be_truncated:
+        terminated = True
+    elif settings.data.terminal is not None:
+        terminated = settings.data.terminal
+    else:
+        raise InputError(
+            f"{episode.source} is marked done after {episode.length} steps, and the file does not "
+            "say whether the env terminated or the recording was stopped. Set data.terminal=true "
+            "if the env itself ends such an episode, and data.terminal=false if it would go on."
+        )
+    succeeds = successes is not None and successes[-1]
+    return replace(_keeping_last_step(episode) if succeeds else episode, terminated=terminated)
+
+
+def _time_limit(settings: TrainSettings) -> float:
+    """Return the most agent steps in an episode of the run's env, of any of its tasks."""
+    env = settings.env or {}
+    specs = (gym.registry.get(name.rpartition(":")[2]) for name in task_names(env))
+    registered = max(getattr(spec, "max_episode_steps", None) or np.inf for spec in specs)
+    limit = (env.get("kwargs") or {}).get("max_episode_steps") or env.get("horizon") or registered
+    for name in env["wrappers"]:  # innermost first
+        wrapper = at_start(f"wrapper.{name}", settings.wrapper[name])
+        limit = np.ceil(limit / wrapper.get("repeat", 1))
+        limit = min(limit, wrapper.get("max_path_length", limit))
+    return float(limit)
 
 
 def _rewarded(episode: Episode, signal: str) -> Episode:
