@@ -6,12 +6,15 @@ so one of the user's own resumes without knowing of it.
 
 import logging
 import random
+import re
+import threading
 from collections import deque
 from collections.abc import Collection, Mapping
 from copy import deepcopy
 from enum import Enum
 from functools import partial
 from inspect import isroutine
+from io import IOBase
 from pathlib import PurePath
 from types import ModuleType
 from typing import Any
@@ -19,16 +22,17 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import BaseBuffer
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 
-log = logging.getLogger(__name__)
+from fastwam.errors import InputError
 
 # These have no state, or state that is not the agent's.
 _KEPT = (type, Enum, ModuleType, PurePath, partial, range, torch.device, torch.dtype, np.dtype)
-_FOREIGN = (gym.Env, VecEnv, Logger, logging.Logger)
-_SEQUENCES = {kind.__name__: kind for kind in (deque, list, set, tuple)}
+_FOREIGN = (gym.Env, VecEnv, Logger, logging.Logger, IOBase, re.Pattern, type(threading.Lock()))
+_SEQUENCES = {kind.__name__: kind for kind in (bytes, deque, frozenset, list, set, tuple)}
 _GENERATORS: dict[type, tuple[Any, Any]] = {
     gym.Space: (lambda x: x.np_random.bit_generator.state, None),
     np.random.Generator: (lambda x: x.bit_generator.state, None),
@@ -101,15 +105,23 @@ def restore(current: Any, state: State, name: str) -> Any:
         if kind == "deque":
             return deque(values, content[1])
         return getattr(current, "_make", _SEQUENCES[kind])(values)
-    elif kind == "lost" or (current is None and kind != "kept"):
-        log.warning("%s cannot be restored, so the run may differ from an unbroken one.", name)
+    elif kind == "kept" or isinstance(current, _KEPT + _FOREIGN):
+        return current
+    elif kind == "lost" or current is None:
+        raise InputError(
+            f"{name} cannot be restored, so the run would not go on as it was. Build it in "
+            "__init__, as an object with state_dict and load_state_dict, or name it in the "
+            "algorithm's _excluded_save_params to have it start afresh."
+        )
     elif kind == "state_dict":
         current.load_state_dict(content)
     elif kind == "generator":
         _restore_generator(current, content)
     elif kind == "attributes":
-        for key, item in (pair for pair in content.items() if pair[1][0] != "kept"):
-            vars(current)[key] = restore(vars(current).get(key), item, f"{name}.{key}")
+        excluded = current._excluded_save_params() if isinstance(current, BaseAlgorithm) else ()
+        for key, item in content.items():
+            if item[0] != "kept" and key not in excluded:
+                vars(current)[key] = restore(vars(current).get(key), item, f"{name}.{key}")
     return current
 
 

@@ -9,10 +9,14 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from stable_baselines3 import TD3
 from stable_baselines3.common.buffers import ReplayBuffer
 
 from fastwam.agents.state import capture, restore
+from fastwam.errors import InputError
 from fastwam.runs.tensors import read_tensors, write_tensors
+
+ARRAYS = arrays.arrays("f", (2,))
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +32,7 @@ def resumed(tmp_path_factory):
 
 @given(
     st.recursive(
-        st.none() | st.integers() | st.floats() | st.text() | arrays.arrays("f", (2,)),
+        st.none() | st.integers() | st.floats() | st.text() | st.binary() | ARRAYS,
         lambda inner: st.tuples(inner) | st.lists(inner) | st.dictionaries(st.integers(), inner),
         max_leaves=6,
     )
@@ -53,7 +57,7 @@ def agent(seed):
     return owner
 
 
-def test_generators_networks_and_helpers_are_restored_in_place(resumed, caplog):
+def test_generators_networks_and_helpers_are_restored_in_place(resumed):
     old, new = agent(5), agent(1)
     weight, helper = new.weight, new.helper
     resumed(old, new)
@@ -65,13 +69,21 @@ def test_generators_networks_and_helpers_are_restored_in_place(resumed, caplog):
     assert (helper.scale, type(helper.scale)) == (5, np.float32)
     assert (new.recent, new.recent.maxlen) == (deque([2, 3, 4]), 3)
     assert (new.visits, type(new.visits)) == ({(5, 0.5): 2}, Counter)
-    assert not caplog.text
 
 
 @pytest.mark.parametrize("value", [iter([1]), torch.nn.Linear(1, 1)])
-def test_what_cannot_be_restored_is_named(resumed, value, caplog):
-    resumed(SimpleNamespace(late=value), SimpleNamespace(late=None))
-    assert "agent.late cannot be restored" in caplog.text
+def test_what_cannot_be_restored_is_refused_unless_the_algorithm_excludes_it(resumed, value):
+    with pytest.raises(InputError, match=r"agent\.late cannot be restored"):
+        resumed(SimpleNamespace(late=value), SimpleNamespace(late=None))
+
+    class Forgetful(TD3):
+        late = None
+
+        def _excluded_save_params(self):
+            return ["late"]
+
+    new = resumed(SimpleNamespace(late=value, seed=3), Forgetful.__new__(Forgetful))
+    assert (new.late, new.seed) == (None, 3)
 
 
 def test_a_buffers_own_arrays_are_kept_whole_and_its_empty_rows_are_left_out(resumed):
