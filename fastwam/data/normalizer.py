@@ -47,7 +47,8 @@ class LinearMap:
             raise InputError(
                 f"The input has shape {tuple(x.shape)}, but the statistics have {tuple(shape)}."
             )
-        return x, self.scale.to(x.device), self.offset.to(x.device)
+        dtype = None if x.is_cpu else torch.float32  # Apple's GPUs have no float64
+        return x, self.scale.to(dtype=dtype).to(x.device), self.offset.to(dtype=dtype).to(x.device)
 
 
 class SingleFieldLinearNormalizer(LinearMap):

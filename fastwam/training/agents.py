@@ -14,10 +14,12 @@ from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
+from fastwam.agents import HindsightSAC
 from fastwam.agents.noise import create_noise
 from fastwam.agents.sac_settings import check_observations
 from fastwam.config.nodes import build
 from fastwam.config.settings import TrainSettings
+from fastwam.envs.normalize import float_fields
 from fastwam.envs.spaces import describe
 from fastwam.errors import InputError, require_count, require_number, suggest
 from fastwam.imitation.trainer import BehaviourCloning
@@ -28,6 +30,7 @@ from fastwam.training.devices import suits_gpu
 from fastwam.training.schedules import at_start
 
 _BUFFERS = {kind.__name__: kind for kind in (HerReplayBuffer, DictReplayBuffer, ReplayBuffer)}
+_REWARD_FACTORS = {"fastwam.envs.ActionRepeat": "repeat", "fastwam.envs.RewardScale": "scale"}
 _JPEG_SAVING = 15  # a stack of three raw frames, over one encoded frame
 # SB3 takes any value for these, and fails late or not at all.
 _LEAST_COUNTS = {
@@ -116,10 +119,35 @@ def require_suitable_agent(settings: TrainSettings, envs: VecEnv) -> None:
     if settings.noise.get("type") != "none" and (discrete or not off_policy):
         raise InputError(f"noise={settings.noise.get('type')} is set, but {name} takes no noise.")
 
+    if issubclass(traits.algorithm, HindsightSAC):
+        _require_envs_own_rewards(settings)
+    if settings.device == "mps" and traits.takes_frames is None:
+        _require_single_precision(name, envs.observation_space)
     if traits.takes_frames is False:
         check_observations(name, envs.observation_space, False)  # frames would fail on memory first
     key, needed = buffer_size(algo, envs)
     require_memory(f"The buffer for algo.{key}={algo.get(key)}", needed)
+
+
+def _require_envs_own_rewards(settings: TrainSettings) -> None:
+    changes = {"reward.path": settings.reward_path, "reward.signal": settings.signal != "env"}
+    for name in (settings.env or {})["wrappers"]:
+        wrapper = settings.wrapper[name]
+        if factor := _REWARD_FACTORS.get(wrapper["_target_"]):
+            changes[f"the wrapper {name}"] = wrapper.get(factor) != 1
+    if changed := [name for name, is_set in changes.items() if is_set]:
+        raise InputError(
+            "Hindsight takes its rewards from the env's compute_reward alone, so it cannot go "
+            f"with {' or '.join(changed)}."
+        )
+
+
+def _require_single_precision(name: str, space: spaces.Space[Any]) -> None:
+    if any(part.dtype == np.float64 for part in float_fields(space).values()):
+        raise InputError(
+            f"device=mps has no float64, and SB3's {name} would send it the env's observations "
+            "as they are. Give them as float32, as env=gym does, or use device=cpu."
+        )
 
 
 def buffer_size(algo: Mapping[str, Any], envs: VecEnv) -> tuple[str, int]:

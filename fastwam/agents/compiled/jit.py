@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import extending, njit
+from numba import config, extending, njit
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,8 @@ def intrinsic(typer: Callable[..., Any]) -> Any:
 
 def entry(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
+    if config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return function
     # Numba watches only the function's own file, and would miss a change to what it calls. It names
     # the cache's files after the function.
     function.__qualname__ += f"_{hashlib.sha256(_SOURCES).hexdigest()[:12]}"
