@@ -20,11 +20,11 @@ from scipy.optimize import brentq
 from tokenizers import Tokenizer, decoders, models, trainers
 
 from fastwam.data import Episode, SingleFieldLinearNormalizer, load_episodes
+from fastwam.data.split import hold_out
 from fastwam.errors import InputError
 from fastwam.runs.files import write_json
 from fastwam.runs.provenance import provenance
 from fastwam.tokenizer import WaveletActionProcessor
-from fastwam.training.data import hold_out
 from fastwam.training.tokenizer import spaced_chunks
 
 RESULT = Path(__file__).parent / "results" / "tokens.json"

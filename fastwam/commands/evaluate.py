@@ -12,20 +12,18 @@ from omegaconf import DictConfig
 from fastwam.commands.filming import film
 from fastwam.commands.job import Job
 from fastwam.commands.stored import StoredPolicy, own_config
-from fastwam.config.data import DataSettings
 from fastwam.config.request import Request
 from fastwam.config.settings import EvalSettings, parse
-from fastwam.data.frame_cache import with_scaled_frames
 from fastwam.errors import InputError
 from fastwam.evaluation.evaluator import declared_aggregations
-from fastwam.evaluation.held_out import HeldOut
+from fastwam.evaluation.held_out import HeldOut, compare_with_baseline
 from fastwam.evaluation.player import OneEnv, Player, Rollout
 from fastwam.evaluation.scores import SUCCESS_FIELDS, Evaluation, describe_scores, describe_tasks
 from fastwam.policies.layout import Layout
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.seeds import first_evaluation_seed
-from fastwam.training.data import load_data, split_episodes
 from fastwam.training.envs import EnvRecipe
+from fastwam.training.held_out import held_out_episodes
 
 log = logging.getLogger(__name__)
 
@@ -83,13 +81,12 @@ def _set_timing(candidate: StoredPolicy, settings: EvalSettings) -> None:
 
 def _score_held_out(candidate: StoredPolicy, run: RunFolder) -> dict[str, Any]:
     checkpoint, layout = candidate.checkpoint, Layout(**candidate.checkpoint.read("layout.json"))
-    episodes = load_data(parse(DataSettings, candidate.stored["data"]), True)
-    scaled = with_scaled_frames(episodes, layout.cameras, layout.resolution)
-    _, held = split_episodes(scaled, layout.tasks)
-    held_out = HeldOut(held, layout)
+    held_out = HeldOut(held_out_episodes(checkpoint), layout)
     scores = {"metrics": held_out.errors(candidate.policy), **_clipping(candidate)}
     held_out.plot(candidate.policy, run.predictions)
     log.info("%s: %s\nPlot    %s", checkpoint.path, describe_scores(scores), run.predictions)
+    if caveat := compare_with_baseline(scores["metrics"]):
+        log.info("%s", caveat)
     return {"checkpoint": str(checkpoint.path), "step": checkpoint.manifest["step"], **scores}
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fastwam.config.nodes import Config
 from fastwam.config.request import Request
+from fastwam.evaluation.held_out import compare_with_baseline
 from fastwam.evaluation.scores import describe_scores
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.runs.folder import RunFolder
@@ -28,6 +29,8 @@ def summary(
         )
     elif "metrics" in result:
         lines.append(f"  Last score  {describe_scores(result)}")
+    if config["env"] is None and "metrics" in (scores or result):
+        lines += filter(None, [compare_with_baseline((scores or result)["metrics"])])
     lines.append(f"  Checkpoint  {checkpoint.path}")
     lines += [f"  Video       {path}" for path in videos]
     lines.append(f"  Curves      tensorboard --logdir {shlex.quote(str(folder.tensorboard))}")

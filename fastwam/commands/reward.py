@@ -15,6 +15,7 @@ from fastwam.config.request import Request
 from fastwam.config.settings import ComputeSettings, RewardSettings, parse
 from fastwam.data.readers import is_data_set
 from fastwam.data.readers.selection import Selection
+from fastwam.data.split import held_out_indices
 from fastwam.data.videos import SUFFIXES, Videos, read_episode_videos, read_video_files, video_files
 from fastwam.errors import InputError, require_count, suggest
 from fastwam.nn.resnet import pretrained_resnet, read_weights
@@ -24,8 +25,8 @@ from fastwam.rewards.methods import METHODS
 from fastwam.rewards.report import HeldOutRewards
 from fastwam.runs.files import replacing, write_json
 from fastwam.runs.seeds import own_randomness
-from fastwam.training.data import held_out_indices, load_data
-from fastwam.training.matching import recorded_task, view
+from fastwam.training.data import load_data, recorded_task
+from fastwam.training.matching import view
 
 log = logging.getLogger(__name__)
 

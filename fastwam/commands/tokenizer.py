@@ -14,6 +14,7 @@ from fastwam.config.request import Request
 from fastwam.config.settings import NormalizerSettings, parse
 from fastwam.data.episodes import Arrays, Episode
 from fastwam.data.normalizer import LinearNormalizer
+from fastwam.data.split import hold_out
 from fastwam.data.stats_file import save_stats
 from fastwam.data.transforms import undo_transforms
 from fastwam.errors import InputError, require_count
@@ -22,7 +23,6 @@ from fastwam.tokenizer import WaveletActionProcessor
 from fastwam.tokenizer.report import RoundTrip
 from fastwam.training.data import (
     data_stats,
-    hold_out,
     load_data,
     make_transforms,
     read_stats,

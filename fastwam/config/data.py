@@ -6,10 +6,14 @@ from typing import Any
 
 from fastwam.data.readers.selection import VERSION
 from fastwam.data.transforms import build_transforms
-from fastwam.errors import InputError, require_count
+from fastwam.errors import InputError, require_count, suggest
 
 MAX_HORIZON = 1000
 MAX_HISTORY = 100
+CHECKS = (
+    *("failures", "tasks", "pauses", "glitches", "jumps", "rates", "joint_names", "units"),
+    *("bounds", "robot", "clamping"),
+)
 
 
 @dataclass
@@ -21,7 +25,7 @@ class DataSettings:
     exclude: Any = field(default_factory=list)
     mask: str | None = None
     tasks: Any = None
-    by_task: bool = False
+    by_task: bool | None = None
     action_keys: Any = None
     state_keys: Any = None
     terminal: bool | None = None
@@ -29,6 +33,7 @@ class DataSettings:
     proprioception: int | None = None
     previous_action: bool = False
     transforms: Any = field(default_factory=list)
+    allow: Any = field(default_factory=list)
     version: int = VERSION
     embodiments: dict[str, Any] = field(default_factory=dict)
 
@@ -44,7 +49,7 @@ class DataSettings:
                 require_count("A number in data.episodes", index, least=0)
         elif self.episodes is not None:
             require_count("data.episodes", self.episodes)
-        for name in ("action_keys", "state_keys", "transforms", "exclude", "angles"):
+        for name in ("action_keys", "state_keys", "transforms", "exclude", "angles", "allow"):
             value = getattr(self, name)
             if not isinstance(value, list | None):
                 raise InputError(f"data.{name} must be a list, as in [{value}].")
@@ -53,7 +58,19 @@ class DataSettings:
                 raise InputError(f"data.{name} is an empty list.")
         if self.version not in range(1, VERSION + 1):
             raise InputError(f"data.version={self.version} is unknown. The latest is {VERSION}.")
+        for name in self.allow or ():
+            if name not in CHECKS:
+                raise InputError(f"data.allow lists {name}. {suggest(name, CHECKS)}")
         build_transforms(self.transforms or ())
+
+    def allows(self, check: str) -> bool:
+        """A run that began before the checks existed goes on with its data as it was."""
+        return self.version < 3 or check in (self.allow or ())
+
+    def refuse(self, check: str, problem: str) -> None:
+        if not self.allows(check):
+            allowed = ",".join([*(self.allow or ()), check])
+            raise InputError(f"{problem} If that is intended, add 'data.allow=[{allowed}]'.")
 
     @property
     def task_names(self) -> list[str]:

@@ -9,7 +9,7 @@ _OUR_SACS = ("fastwam.agents.FastSAC", "fastwam.agents.PixelSAC")
 _RELEASED: dict[str, Config] = {
     "eval": {"check_every": 0},
     "checkpoint": {"seconds": 60},
-    "data": {"version": 1, "exclude": [], "mask": None},
+    "data": {"version": 1, "exclude": [], "mask": None, "allow": []},
     "normalizer": {"cover_actions": False},
 }
 _RELEASED_SAC = {"critic_reduction": "min", "actor_average_rate": 0.01, "compiled": True}

@@ -33,6 +33,7 @@ class Description:
             has no files, or "unread" for any other image.
         other_columns: Numbers that are read only if `data.state_keys` or `action_keys` asks.
         env_args: robomimic's account of the simulator.
+        names_tasks: False where its episodes have only its file's name for a task.
     """
 
     source: str = "The data"
@@ -41,6 +42,7 @@ class Description:
     cameras: dict[str, str] = field(default_factory=dict)
     other_columns: list[str] = field(default_factory=list)
     env_args: dict[str, Any] = field(default_factory=dict)
+    names_tasks: bool = True
 
     def unread_cameras(self) -> str:
         """Return a sentence for each camera that gives no frames."""
@@ -66,6 +68,8 @@ class Episode:
         may_be_truncated: Whether `terminated` comes from a flag that a time limit sets too.
         timestamps: (T,) float64 seconds, if the data has a clock.
         step_tasks: Each step's task, only where that changes within the episode.
+        fingerprint: Of the whole recording, which its copies and its parts share.
+        problems: What curation found, by the name of the check.
     """
 
     action: Arrays
@@ -83,6 +87,8 @@ class Episode:
     may_be_truncated: bool = False
     timestamps: np.ndarray | None = None
     step_tasks: Sequence[str] | None = None
+    fingerprint: str = ""
+    problems: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def length(self) -> int:
@@ -93,6 +99,9 @@ class Episode:
         """D, by side and key."""
         sides = {"action": self.action, "state": self.state}
         return {side: {key: x.shape[1] for key, x in sides[side].items()} for side in sides}
+
+    def with_problem(self, check: str, text: str) -> "Episode":
+        return replace(self, problems={**self.problems, check: text})
 
     def take(self, steps: np.ndarray) -> "Episode":
         """Return the episode at `steps`, which never go back. Its frames stay on the disk."""
@@ -158,10 +167,12 @@ class Demonstrations(Sequence[Episode]):
 
     Attributes:
         envs: For each data set among them, the settings that `fastwam collect` stored, or None.
+        left_out: The episodes that were read, but are not among them.
     """
 
     episodes: Sequence[Episode]
     envs: Sequence[EnvSettings | None] = (None,)
+    left_out: Sequence[Episode] = ()
 
     def __post_init__(self) -> None:
         for episode in self.episodes[1:]:
@@ -176,6 +187,13 @@ class Demonstrations(Sequence[Episode]):
     def env(self) -> EnvSettings | None:
         """The settings that all the episodes were recorded under, if known."""
         return self.envs[0] if all(env == self.envs[0] for env in self.envs) else None
+
+    def without(self, check: str, find_problem: Callable[[Episode], str]) -> "Demonstrations":
+        """Leave out each episode for which `find_problem` gives a text."""
+        found = [(episode, find_problem(episode)) for episode in self]
+        dropped = [episode.with_problem(check, text) for episode, text in found if text]
+        kept = [episode for episode, text in found if not text]
+        return replace(self, episodes=kept, left_out=[*self.left_out, *dropped])
 
     @overload
     def __getitem__(self, index: int) -> Episode: ...

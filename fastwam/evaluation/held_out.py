@@ -1,7 +1,8 @@
 """Judges a policy without a simulator, by how well it predicts episodes that it has not seen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,13 @@ class HeldOut:
     """Episodes that training has not seen, in an `Evaluator`'s place where there is no env."""
 
     def __init__(self, episodes: Sequence[Episode], layout: Layout) -> None:
-        self._layout = layout
-        self.steps = Steps(with_scaled_frames(episodes, layout.cameras, layout.resolution))
+        self._episodes, self._layout = episodes, layout
         self._tasks = task_indices(episodes, layout.tasks) if layout.tasks else None
+
+    @cached_property
+    def steps(self) -> Steps:
+        layout = self._layout
+        return Steps(with_scaled_frames(self._episodes, layout.cameras, layout.resolution))
 
     def is_promising(self, training_successes: object) -> bool:
         return False
@@ -46,34 +51,32 @@ class HeldOut:
     def errors(self, policy: Policy) -> dict[str, dict[str, float]]:
         """Return errors over whole chunks, in the data's units.
 
-        The `mean` of `action_error` is the continuous ranked probability score of the policy's
-        samples: their absolute error, less half of their distance from each other. That is least
-        for the demonstrations' own distribution, so it does not reward averaging. Where all samples
-        are the same, it is the mean absolute error. `rms` is that of one sample.
+        `action_error` has the `mean` absolute error and the `rms` error of the deterministic
+        policy, which is the one that is served.
 
         Where samples differ, `nearest` is the error of the one that is nearest to each chunk, as a
         geometric mean over the chunks. It then chooses `best/`: a policy that grows surer makes a
-        few large misses, which raise `mean` while its success still rises.
+        few large misses, which raise `mean` while its success still rises. `crps` is the continuous
+        ranked probability score, which is least for the demonstrations' own distribution.
 
         `repeat_error` is that of holding the action before the chunk for the whole of it.
         """
         rows = np.setdiff1d(self.steps.spaced(_MOST_CHUNKS), self.steps.starts)
         truth = self._true_chunks(rows)
-        with own_randomness(0):
-            draws = np.stack([self._predict(policy, rows, False) for _ in range(_DRAWS)])
-        spread = np.mean([np.abs(x - draws[:i]).mean() for i, x in enumerate(draws) if i])
         errors = {
-            "action_error": draws - truth,
+            "action_error": self._predict(policy, rows, True) - truth,
             "repeat_error": self._true_chunks(rows - 1)[:, :1] - truth,
         }
         measures = {
             name: {"mean": float(np.abs(error).mean()), "rms": float(np.sqrt((error**2).mean()))}
             for name, error in errors.items()
         }
-        measures["action_error"]["mean"] -= float(spread) / 2
-        if spread:
-            nearest = np.abs(errors["action_error"]).mean((2, 3)).min(0)
-            measures["action_error"]["nearest"] = _geometric_mean(nearest)
+        with own_randomness(0):
+            draws = np.stack([self._predict(policy, rows, False) for _ in range(_DRAWS)])
+        if spread := np.mean([np.abs(x - draws[:i]).mean() for i, x in enumerate(draws) if i]):
+            misses = np.abs(draws - truth).mean((2, 3))
+            measures["action_error"]["nearest"] = _geometric_mean(misses.min(0))
+            measures["action_error"]["crps"] = float(misses.mean() - spread / 2)
         return measures
 
     def plot(self, policy: Policy, path: Path) -> None:
@@ -103,6 +106,16 @@ class HeldOut:
             places = np.flatnonzero(tasks == task)
             for batch in np.split(places, range(_BATCH, len(places), _BATCH)):
                 yield None if self._tasks is None else int(task), batch
+
+
+def compare_with_baseline(metrics: Mapping[str, Mapping[str, float]]) -> str:
+    """Return a sentence if the policy predicts no better than the baseline does."""
+    if metrics["action_error"]["mean"] < metrics["repeat_error"]["mean"]:
+        return ""
+    return (
+        "  On held-out episodes, this policy is no better than repeating the last action. "
+        "Train it for longer, or on more demonstrations, before you put it on a robot."
+    )
 
 
 def _geometric_mean(errors: np.ndarray) -> float:

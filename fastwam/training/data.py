@@ -1,33 +1,29 @@
 """From the `data` config to episodes, transforms and statistics."""
 
 import hashlib
-import logging
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
-from itertools import compress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastwam.config.data import DataSettings
+from fastwam.data import curation
 from fastwam.data.cache import cached_stats
 from fastwam.data.chunks import action_chunks
-from fastwam.data.episodes import Arrays, Demonstrations, Episode
+from fastwam.data.episodes import Arrays, Demonstrations, EnvSettings, Episode
 from fastwam.data.imported import adopt_stats
-from fastwam.data.pooling import compare_sets
+from fastwam.data.pooling import pooled
 from fastwam.data.readers import read_episodes
 from fastwam.data.readers.selection import Selection
 from fastwam.data.stats import Stats, compute_stats, content_digest
 from fastwam.data.stats_file import load_stats
-from fastwam.data.tasks import of_tasks, task_indices
+from fastwam.data.tasks import distinct_tasks, find_task, split_by_task, stated_tasks, task_id
 from fastwam.data.transforms import Transform, build_transforms
 from fastwam.errors import InputError, suggest
-
-log = logging.getLogger(__name__)
-
-_HOLD_OUT_EVERY = 5
 
 
 class DataDigest:
@@ -80,11 +76,35 @@ def split_embodiments(settings: DataSettings) -> dict[str, DataSettings]:
     }
 
 
-def load_data(settings: DataSettings, with_validation: bool = False) -> Demonstrations:
-    """Return the chosen episodes of every path, with the chosen keys in the order given.
+def load_data(
+    settings: DataSettings, with_validation: bool = False, env_tasks: Sequence[str] = ()
+) -> Demonstrations:
+    """Return the chosen episodes of every path, pooled and curated.
 
-    `with_validation` adds the episodes that a set marks for validation, if they were not chosen.
+    Args:
+        with_validation: Add the episodes that a set marks for validation, if they were not chosen.
+        env_tasks: Those that the policy is to do in an env. It then needs no validation episodes.
     """
+    episodes = _read_pooled(settings, with_validation)
+    if env_tasks:
+        episodes = episodes.without("validation", lambda e: "marked so" * e.is_validation)
+    episodes = _choose_tasks(episodes, settings, env_tasks)
+    if not settings.allows("failures"):
+        episodes = curation.without_failures(episodes)
+    used = list(episodes)
+    if not settings.allows("glitches"):
+        used = curation.without_glitches(used)
+    if not settings.allows("pauses"):
+        used = curation.without_pauses(used)
+    if settings.previous_action:
+        used = [episode.with_previous_action() for episode in used]
+    episodes = replace(episodes, episodes=used)
+    action_chunks(episodes[0], 1, make_transforms(settings))  # refuses transforms that do not fit
+    curation.log_decisions(episodes)
+    return episodes
+
+
+def _read_pooled(settings: DataSettings, with_validation: bool) -> Demonstrations:
     if settings.embodiments:
         raise InputError("Only `fastwam stats` takes data.embodiments. Set data.path instead.")
     if not settings.paths:
@@ -96,18 +116,56 @@ def load_data(settings: DataSettings, with_validation: bool = False) -> Demonstr
         for path, label, numbers in _exclusions(settings)
     ]
     chosen = [[_with_keys(episode, settings) for episode in each] for each in sets]
-    if len(sets) > 1:  # an episode that names no task has its file's name for one
-        named = zip(chosen, settings.paths, strict=True)
-        chosen = [[replace(e, task=e.task or path.stem) for e in each] for each, path in named]
-    episodes = list(Demonstrations([episode for each in chosen for episode in each]))
+    Demonstrations([each[0] for each in chosen])  # refuses other keys and sizes
+    if sets[1:]:
+        named = zip(chosen, sets, settings.paths, strict=True)
+        chosen = [_with_tasks(each, read.env, path, settings) for each, read, path in named]
+    if settings.version > 2:
+        chosen = pooled(chosen, settings.refuse)
+    episodes = [curation.fingerprinted(episode) for each in chosen for episode in each]
+    if settings.version < 3:  # whose split took copies of a recording for different ones
+        copies: dict[str, Iterator[int]] = defaultdict(count)
+        suffixes = ["+" * next(copies[episode.fingerprint]) for episode in episodes]
+        pairs = zip(episodes, suffixes, strict=True)
+        episodes = [replace(e, fingerprint=e.fingerprint + suffix) for e, suffix in pairs]
+    return Demonstrations(episodes, [each.env for each in sets])
+
+
+def _with_tasks(
+    episodes: list[Episode], env: EnvSettings | None, path: Path, settings: DataSettings
+) -> list[Episode]:
+    """Give a pooled episode that names no task that of its env, or else its file's name."""
+    task = recorded_task(env) if env and settings.version > 2 else None
+    about = replace(episodes[0].about, names_tasks=task is not None)
+    return [e if e.task else replace(e, task=task or path.stem, about=about) for e in episodes]
+
+
+def recorded_task(recorded: EnvSettings) -> str | None:
+    task = recorded["env"].get("task") or recorded["env"].get("id")
+    return task if isinstance(task, str) else None
+
+
+def _choose_tasks(
+    episodes: Demonstrations, settings: DataSettings, env_tasks: Sequence[str]
+) -> Demonstrations:
+    if settings.version > 2 and (settings.by_task is not False or settings.task_names):
+        episodes = replace(episodes, episodes=[part for e in episodes for part in split_by_task(e)])
+    tasks, stated = distinct_tasks(episode.task for episode in episodes), stated_tasks(episodes)
     if settings.task_names:
-        episodes = of_tasks(episodes, settings.task_names)
-    compare_sets(chosen, may_refuse=settings.version > 1)
-    if settings.previous_action:
-        episodes = [episode.with_previous_action() for episode in episodes]
-    pooled = Demonstrations(episodes, [each.env for each in sets])
-    action_chunks(pooled[0], 1, make_transforms(settings))  # refuses transforms that do not fit
-    return pooled
+        return curation.of_tasks(
+            episodes, [tasks[find_task(x, tasks)] for x in settings.task_names]
+        )
+    if not env_tasks or settings.by_task or settings.allows("tasks"):
+        return episodes
+    if {*map(task_id, env_tasks)} & {*map(task_id, tasks)}:
+        return curation.of_tasks(episodes, [*env_tasks, None, *(set(tasks) - set(stated))])
+    if stated[1:] and not env_tasks[1:] and settings.by_task is None:
+        raise InputError(
+            f"data.path={settings.path} has {len(stated)} tasks, such as {stated[0]!r} and "
+            f"{stated[1]!r}, and none is called {env_tasks[0]}. Choose the env's with data.tasks, "
+            "or set data.by_task=false if they all mean it."
+        )
+    return episodes
 
 
 def _exclusions(settings: DataSettings) -> list[tuple[Path, str, list[int]]]:
@@ -126,13 +184,6 @@ def _exclusions(settings: DataSettings) -> list[tuple[Path, str, list[int]]]:
             )
         numbers[meant[0]].append(int(number))
     return list(zip(paths, labels, numbers, strict=True))
-
-
-def without_validation(episodes: Demonstrations) -> Demonstrations:
-    """Return the episodes to learn from, where an env does the judging."""
-    if count := sum(episode.is_validation for episode in episodes):
-        log.info("Leaving out %d episodes that the data marks for validation.", count)
-    return replace(episodes, episodes=[e for e in episodes if not e.is_validation])
 
 
 def make_transforms(settings: DataSettings) -> tuple[Transform, ...]:
@@ -158,50 +209,9 @@ def data_stats(
 
 
 def read_stats(path: str | Path, episodes: Sequence[Episode], settings: DataSettings) -> Stats:
-    """Return a file's statistics under the data's keys, with a warning if they do not fit it."""
+    """Return a file's statistics under the data's keys, or refuse them if they do not fit it."""
     transforms = make_transforms(settings)
     return adopt_stats(load_stats(path), str(path), episodes, settings.horizon, transforms)
-
-
-def held_out_indices(count: int, every: int) -> range:
-    """Return one index in `every`, or else the last."""
-    return range(min(every, count) - 1, count, every)
-
-
-def hold_out(episodes: Sequence[Episode], every: int) -> tuple[list[Episode], list[Episode]]:
-    """Return the episodes to fit on, and those to test on.
-
-    They are the ones marked for validation, or else one in `every`, or else the last. A single
-    episode gives up its end instead.
-    """
-    if marked := [episode for episode in episodes if episode.is_validation]:
-        return [episode for episode in episodes if not episode.is_validation], marked
-    if len(episodes) == 1:
-        (only,) = episodes
-        if only.length < 2:
-            raise InputError(f"{only.source} has a single step, so nothing can be held out.")
-        cut = only.length - math.ceil(only.length / every)
-        return [only.take(np.arange(cut))], [only.take(np.arange(cut, only.length))]
-    held = held_out_indices(len(episodes), every)
-    return [e for i, e in enumerate(episodes) if i not in held], [episodes[i] for i in held]
-
-
-def split_episodes(
-    episodes: Sequence[Episode], tasks: Sequence[str] = ()
-) -> tuple[list[Episode], list[Episode]]:
-    """Return the episodes to fit, and those to judge by where there is no simulator.
-
-    Each of `tasks` is split by itself, so that none is left with nothing to fit.
-    """
-    groups = [episodes]
-    if tasks and not any(episode.is_validation for episode in episodes):
-        indices = task_indices(episodes, tasks)
-        groups = [list(compress(episodes, indices == task)) for task in np.unique(indices)]
-    splits = [hold_out(group, _HOLD_OUT_EVERY) for group in groups]
-    fitting, held = ([e for split in splits for e in split[side]] for side in (0, 1))
-    if all(episode.length < 2 for episode in held):
-        raise InputError("The data is too short to hold any out: no episode has two steps.")
-    return fitting, held
 
 
 def select_rows(arrays: Arrays, index: slice | np.ndarray) -> Arrays:

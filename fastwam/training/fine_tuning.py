@@ -2,43 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
-import torch
 
+from fastwam.config.data import DataSettings
 from fastwam.data.chunks import pool
-from fastwam.data.episodes import Episode
+from fastwam.data.episodes import Demonstrations, Episode
+from fastwam.data.pooling import Conventions, conformed
+from fastwam.data.tasks import stated_tasks
 from fastwam.errors import InputError
-from fastwam.policies.codec import Codec, LazySamples
-from fastwam.training.warm_start import warn_of_clamping
-
-_MOST_CHECKED = 5000  # steps of the data
+from fastwam.policies.layout import Layout
 
 
-def require_same_data(codec: Codec, episode: Episode) -> None:
-    layout, sizes = codec.layout, episode.sizes
-    theirs = {"state": layout.state, "action": layout.action}
-    if any(list(theirs[side].items()) != list(sizes[side].items()) for side in theirs):
-        raise InputError(f"The policy in init= has {theirs}, but {episode.source} has {sizes}.")
-    if not set(layout.cameras) <= set(episode.frames):
-        cameras = f"the cameras {layout.cameras}, but {episode.source} has {list(episode.frames)}"
+def conformed_to_parent(
+    episodes: Demonstrations, layout: Layout, rate: float | None, settings: DataSettings
+) -> Demonstrations:
+    """Return the episodes with the parent's order of joints, or refuse what it cannot learn."""
+    first, theirs = episodes[0], {"state": layout.state, "action": layout.action}
+    if any(list(theirs[side].items()) != list(first.sizes[side].items()) for side in theirs):
+        raise InputError(f"The policy in init= has {theirs}, but {first.source} has {first.sizes}.")
+    if not set(layout.cameras) <= set(first.frames):
+        cameras = f"the cameras {layout.cameras}, but {first.source} has {list(first.frames)}"
         raise InputError(f"The policy in init= sees {cameras}.")
-    for key, names in layout.names.items():
-        if (ours := episode.about.names.get(key, names)) != names:
-            raise InputError(f"The joints of {key} are {names} in init=, but {ours} in the data.")
+    if (tasks := stated_tasks(episodes))[1:] and not layout.tasks and not settings.task_names:
+        settings.refuse(
+            "tasks",
+            f"The policy in init= takes no task, so it would mix the data's {len(tasks)}, such as "
+            f"{tasks[0]!r} and {tasks[1]!r}. data.tasks chooses among them.",
+        )
+    ranges = {key: np.array(ends) for key, ends in layout.ranges.items()}
+    parent = Conventions("The policy in init=", rate, layout.names, ranges)
+    sets = [list(each) for _, each in groupby(episodes, lambda episode: episode.about.source)]
+    ordered = [episode for each in sets for episode in conformed(each, parent, settings.refuse)]
+    return replace(episodes, episodes=ordered)
 
 
-def extended_codec(codec: Codec, episodes: Sequence[Episode]) -> Codec:
-    """Return the parent's codec, with ranges that cover the new data. Warn of what it clamps."""
-    layout, states = codec.layout, pool([episode.state for episode in episodes])
-    samples = LazySamples(Codec(replace(layout, cameras=[]), codec.stats), episodes)
-    rows = samples.steps.spaced(_MOST_CHECKED)
-    normalized = {"action": samples.chunks(rows).flatten(0, 1).numpy()}
-    if layout.state:
-        seen = codec.seen({key: torch.tensor(x[rows]) for key, x in states.items()})
-        normalized["state"] = seen.numpy()
-    if layout.mode is not None:
-        warn_of_clamping("data", normalized)
+def with_wider_ranges(layout: Layout, episodes: Sequence[Episode]) -> Layout:
+    """Return the parent's layout, with state ranges that cover the new data too."""
+    states = pool([episode.state for episode in episodes])
     known = {key: np.vstack([x, *layout.ranges.get(key, ())]) for key, x in states.items()}
     ranges = {key: [x.min(0).tolist(), x.max(0).tolist()] for key, x in known.items()}
-    return Codec(replace(layout, ranges=ranges), codec.stats)
+    return replace(layout, ranges=ranges)

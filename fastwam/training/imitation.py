@@ -13,6 +13,8 @@ from fastwam.config.nodes import build
 from fastwam.config.settings import TrainSettings
 from fastwam.data.episodes import Demonstrations, Episode
 from fastwam.data.frame_cache import frames_digest, with_scaled_frames
+from fastwam.data.jumps import require_continuous
+from fastwam.data.split import EPISODES_FILE, History, episodes_record, hold_out
 from fastwam.data.tasks import find_task
 from fastwam.errors import InputError
 from fastwam.evaluation.evaluator import Evaluator
@@ -25,8 +27,10 @@ from fastwam.policies.stored import network_parts, stored_stats, stored_tokenize
 from fastwam.runs.seeds import Stream, derive_seed
 from fastwam.tokenizer import WaveletActionProcessor
 from fastwam.training.agents import check_numbers
-from fastwam.training.data import DataDigest, split_episodes
-from fastwam.training.fine_tuning import extended_codec, require_same_data
+from fastwam.training.clamping import covering_stats
+from fastwam.training.data import DataDigest, make_transforms
+from fastwam.training.fine_tuning import conformed_to_parent, with_wider_ranges
+from fastwam.training.held_out import earlier_history, require_held_out
 from fastwam.training.layout import (
     LAYOUT_KEYS,
     fitted_codec,
@@ -47,18 +51,25 @@ _TOKENIZER_VALUES = 10_000_000  # the most that it is fitted to, from evenly spa
 
 def build_imitation(setup: Setup) -> Parts:
     settings, episodes, source = setup.settings, _demonstrations(setup), setup.source
-    parent = setup.inherited
+    parent, env_tasks = setup.inherited, setup.recipe.tasks if setup.recipe else []
     inherited = parent.actor.codec if parent and isinstance(parent.actor, ChunkActor) else None
-    if inherited is not None:
-        require_same_data(inherited, episodes[0])
-    layout = inherited.layout if inherited else make_layout(settings, episodes, bool(setup.tasks))
-    for name in setup.recipe.tasks if setup.recipe and (setup.tasks or layout.tasks) else ():
+    if parent is None or inherited is None:
+        layout = make_layout(settings, episodes, env_tasks)
+    else:
+        layout = inherited.layout
+        episodes = conformed_to_parent(episodes, layout, parent.spec.rate, settings.data)
+    for name in env_tasks if layout.tasks else ():
         _require_task(name, layout)
+    if not settings.data.allows("jumps"):
+        require_continuous(episodes, make_transforms(settings.data))
 
     evaluator: Evaluator | HeldOut
     sides: tuple[Any, Any]
+    history = History() if source is None else earlier_history(source, setup.last is not None)
     if setup.recipe is None:
-        recorded, held = split_episodes(episodes, layout.tasks)
+        recorded, held = hold_out(episodes, by_task=bool(layout.tasks), before=history)
+        if settings.eval.every:
+            require_held_out(held, history)
         fitting, held = _with_frames(recorded, layout), _with_frames(held, layout)
         evaluator = HeldOut(held, layout)
         sides = observed_space(layout), action_limits(fitting, settings.limits.margin, parent)
@@ -72,9 +83,11 @@ def build_imitation(setup: Setup) -> Parts:
 
     if inherited is None:
         stats = stored_stats(source) if source else imitation_stats(settings, layout, fitting)
-        codec = fitted_codec(layout, stats, fitting)
     else:
-        codec = extended_codec(Codec(layout, inherited.stats), fitting)
+        stats, layout = inherited.stats, with_wider_ranges(layout, fitting)
+    if setup.last is None:
+        stats = covering_stats(Codec(layout, stats), fitting, settings)
+    codec = Codec(layout, stats) if inherited else fitted_codec(layout, stats, fitting)
     samples = LazySamples(codec, fitting)
     tokenizer = stored_tokenizer(source) if source else _new_tokenizer(settings, samples)
     model = _make_model(setup, codec, sides, tokenizer)
@@ -90,7 +103,8 @@ def build_imitation(setup: Setup) -> Parts:
         "agent": agent,
         "schedules": setup.schedules,
     }
-    return Parts(setup, agent, evaluator, lambda: policy, codec.stats, stateful)
+    files = {EPISODES_FILE: episodes_record(fitting, held, episodes.left_out, history)}
+    return Parts(setup, agent, evaluator, lambda: policy, codec.stats, stateful, files=files)
 
 
 def _demonstrations(setup: Setup) -> Demonstrations:

@@ -1,7 +1,6 @@
 """Decides what an imitation policy reads of its data, and through which statistics."""
 
 import logging
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,12 +10,12 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from fastwam.config.data import DataSettings
 from fastwam.config.settings import TrainSettings
 from fastwam.data.chunks import action_chunks
 from fastwam.data.episodes import Episode
-from fastwam.data.normalizer import CLAMP
 from fastwam.data.stats import SIDES, Stats
-from fastwam.data.tasks import distinct_tasks
+from fastwam.data.tasks import distinct_tasks, stated_tasks, task_id
 from fastwam.errors import InputError, require_count, require_number, suggest
 from fastwam.policies.codec import Codec
 from fastwam.policies.layout import Layout
@@ -32,7 +31,9 @@ _USUAL_CHANGE = 1 / 3  # what a state value's change over one step is scaled to
 _MOST_GAIN = 30.0  # or a sensor's noise would be enlarged like motion
 
 
-def make_layout(settings: TrainSettings, episodes: Sequence[Episode], by_task: bool) -> Layout:
+def make_layout(
+    settings: TrainSettings, episodes: Sequence[Episode], env_tasks: Sequence[str]
+) -> Layout:
     algo, normalizer, first = settings.algo, settings.normalizer, episodes[0]
     sizes = first.sizes
     cameras = _cameras(algo["frames"], first)
@@ -42,7 +43,7 @@ def make_layout(settings: TrainSettings, episodes: Sequence[Episode], by_task: b
             raise InputError(f"normalizer.exception_mode has {key}. {suggest(key, known)}")
 
     chunks = action_chunks(first, 1, make_transforms(settings.data))
-    names = {key: x for key, x in first.about.names.items() if key in first.state | first.action}
+    names = {key: x for episode in reversed(episodes) for key, x in episode.about.names.items()}
     return Layout(
         state=sizes["state"],
         state_dims=state_dims,
@@ -63,8 +64,8 @@ def make_layout(settings: TrainSettings, episodes: Sequence[Episode], by_task: b
         cover_actions=_covers_actions(settings),
         history=settings.data.history,
         angles=[i for i in _angles(settings.data.angles or (), episodes) if i < state_dims],
-        tasks=_tasks(by_task or settings.data.by_task, episodes),
-        names=names,
+        tasks=_tasks(settings.data, episodes, env_tasks),
+        names={key: x for key, x in names.items() if key in first.state | first.action},
     )
 
 
@@ -81,7 +82,6 @@ def fitted_codec(layout: Layout, stats: Stats | None, episodes: Sequence[Episode
         usual = torch.as_tensor(squares / sum(episode.length for episode in episodes)).sqrt()
         gains = (_USUAL_CHANGE / usual).clamp(max=_MOST_GAIN)
         codec.layout = replace(codec.layout, change_gains=gains.tolist())
-    _warn_of_clamping(codec)
     return codec
 
 
@@ -180,31 +180,17 @@ def _angles(listed: Sequence[Any], episodes: Sequence[Episode]) -> list[int]:
     return sorted(set(listed))
 
 
-def _tasks(by_task: bool, episodes: Sequence[Episode]) -> list[str]:
-    tasks = distinct_tasks(episode.task for episode in episodes)
-    if by_task and (unnamed := [episode for episode in episodes if not episode.task]):
+def _tasks(data: DataSettings, episodes: Sequence[Episode], env_tasks: Sequence[str]) -> list[str]:
+    """Return the tasks that the policy is told apart, if it is told any."""
+    stated = {task_id(task) for task in stated_tasks(episodes)}
+    differ = len(stated) > 1 and all(task_id(task) in stated for task in env_tasks)
+    if not (env_tasks[1:] or data.by_task or (differ and data.by_task is None)):
+        return []
+    if unnamed := [episode for episode in episodes if not episode.task]:
         raise InputError(
-            f"The policy is to be told its task, but {unnamed[0].source} names no task."
+            f"The policy is to be told its task, but {unnamed[0].source} names no task. "
+            "data.exclude leaves episodes out, and data.by_task=false trains one policy on all."
         )
-    if not by_task and tasks[1:]:
-        log.info("The data has %d tasks. data.by_task=true tells the policy which.", len(tasks))
-    return tasks if by_task else []
-
-
-def _warn_of_clamping(codec: Codec) -> None:
-    layout, stats = codec.layout, codec.stats
-    if layout.mode is None or stats is None:
-        return
-    limit = torch.full((layout.horizon, sum(layout.transformed.values())), CLAMP)
-    scope, clamped = "stepwise" if layout.stepwise else "global", []
-    lows, highs = codec.denormalize(-limit), codec.denormalize(limit)
-    for key in layout.transformed:
-        own = stats["action"].get(key, {})
-        least, most = own.get(f"{scope}_min", math.inf), own.get(f"{scope}_max", -math.inf)
-        clamped += ((lows[key] > least) | (highs[key] < most)).any(0).tolist()
-    if any(clamped):
-        log.warning(
-            "The normalizer clamps some actions in dimensions %s, so the policy can never give "
-            "them. Exact statistics with normalizer.cover_actions=true avoid that.",
-            np.flatnonzero(clamped).tolist(),
-        )
+    tasks = distinct_tasks(episode.task for episode in episodes)
+    log.info("The policy is told which of %d tasks to do.", len(tasks))
+    return tasks

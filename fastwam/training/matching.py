@@ -1,4 +1,4 @@
-"""Refuses or warns of demonstrations that were not recorded on an env like the run's."""
+"""Refuses demonstrations that were not recorded on an env like the run's."""
 
 import logging
 import math
@@ -13,7 +13,9 @@ from fastwam.config.data import DataSettings
 from fastwam.config.tasks import task_key, task_names
 from fastwam.data.chunks import pool
 from fastwam.data.episodes import PREVIOUS, Demonstrations
+from fastwam.data.pooling import compare_rates
 from fastwam.envs.normalize import FLAT_KEY, float_fields
+from fastwam.envs.rate import control_rate
 from fastwam.envs.spaces import describe
 from fastwam.envs.types import Env
 from fastwam.errors import InputError
@@ -22,7 +24,8 @@ from fastwam.training.robomimic import as_in_our_lift, compare_env_args
 
 log = logging.getLogger(__name__)
 
-_BOUND_SLACK = 0.01  # of the range
+_BOUND_SLACK = 0.25  # of the range
+_MOST_OUTSIDE = 0.01  # of the steps
 _MOST_LONGER = 0.05  # of the episodes
 
 
@@ -38,6 +41,7 @@ def matched_data(
     where = f"data.path={settings.path}"
     for recorded in filter(None, episodes.envs):
         _compare_settings(where, recorded, recipe, bool(cameras))
+    _compare_tasks(where, episodes, recipe, settings)
 
     sizes = episodes[0].sizes
     if settings.previous_action and not uses_rewards:  # the policy remembers that itself
@@ -68,24 +72,46 @@ def matched_data(
             * is_stacked
         )
     assert isinstance(actions, spaces.Box)
-    _compare_bounds(where, episodes, actions, recipe.name)
+    _compare_bounds(where, episodes, actions, recipe.name, settings)
+    for source, rate in {e.about.source: e.about.fps for e in episodes}.items():
+        compare_rates(f"{source} and {recipe.name}", rate, control_rate(env), settings.refuse)
     _compare_lengths(where, episodes, env, recipe)
-    return episodes if settings.version == 1 else _as_in_robosuite(episodes, env, uses_rewards)
+    return (
+        episodes
+        if settings.version == 1
+        else _as_in_robosuite(episodes, env, uses_rewards, settings)
+    )
 
 
-def _compare_bounds(where: str, episodes: Demonstrations, space: spaces.Box, task: str) -> None:
+def _compare_bounds(
+    where: str, episodes: Demonstrations, space: spaces.Box, task: str, settings: DataSettings
+) -> None:
+    """An env clips what a person commands, so real data passes its bounds a little."""
     rows = np.concatenate(list(pool([episode.action for episode in episodes]).values()), 1)
     low, high = space.low.ravel(), space.high.ravel()
     slack = np.nan_to_num(_BOUND_SLACK * (high - low), posinf=0.0)
     shares = ((rows < low - slack) | (rows > high + slack)).mean(0)
-    if shares[worst := int(shares.argmax())]:
-        log.warning(
-            "%s has actions outside the bounds of %s in dimensions %s, which will be clipped. In "
-            "dimension %d, %.3g%% are: they run from %.3g to %.3g, and the bounds from %.3g to "
-            "%.3g. Are they in other units?",
-            *(where, task, np.flatnonzero(shares).tolist(), worst, 100 * shares[worst]),
-            *(rows[:, worst].min(), rows[:, worst].max(), low[worst], high[worst]),
+    if shares[worst := int(shares.argmax())] > _MOST_OUTSIDE:
+        settings.refuse(
+            "bounds",
+            f"{where} has actions far outside the bounds of {task} in dimensions "
+            f"{np.flatnonzero(shares > _MOST_OUTSIDE).tolist()}. Dimension {worst} runs from "
+            f"{rows[:, worst].min():.3g} to {rows[:, worst].max():.3g}, and its bounds from "
+            f"{low[worst]:.3g} to {high[worst]:.3g}. They may be in other units, and would be "
+            "clipped.",
         )
+
+
+def _compare_tasks(
+    where: str, episodes: Demonstrations, recipe: EnvRecipe, settings: DataSettings
+) -> None:
+    """`load_data` has left other tasks out, unless the env's own has no episode."""
+    envs = [recorded["env"] for recorded in episodes.envs if recorded]
+    known = {task for env in envs if task_key(env) != "_target_" for task in task_names(env)}
+    found = sorted(known & {episode.task for episode in episodes} or known)
+    if found and not set(found) & set(recipe.tasks):
+        problem = f"{where} was recorded on {', '.join(found)}, but this run is on {recipe.name}."
+        settings.refuse("tasks", problem)
 
 
 def _compare_lengths(where: str, episodes: Demonstrations, env: Env, recipe: EnvRecipe) -> None:
@@ -108,14 +134,16 @@ def _compare_lengths(where: str, episodes: Demonstrations, env: Env, recipe: Env
             )
 
 
-def _as_in_robosuite(episodes: Demonstrations, env: Env, uses_rewards: bool) -> Demonstrations:
+def _as_in_robosuite(
+    episodes: Demonstrations, env: Env, uses_rewards: bool, settings: DataSettings
+) -> Demonstrations:
     if (ours := getattr(env.unwrapped, "env_args", None)) is None:
         return episodes
     for about in {episode.about.source: episode.about for episode in episodes}.values():
-        compare_env_args(about.source, about.env_args, ours, uses_rewards)
+        compare_env_args(about.source, about.env_args, ours, uses_rewards, settings.refuse)
     converted = [as_in_our_lift(episode) for episode in episodes]
     if any(new is not old for new, old in zip(converted, episodes, strict=True)):
-        log.warning("Negating the data's gripper_to_cube_pos, as robosuite 1.5 has the other sign.")
+        log.info("Negating the data's gripper_to_cube_pos, as robosuite 1.5 has the other sign.")
     return replace(episodes, episodes=converted)
 
 
@@ -132,20 +160,11 @@ def _compare_settings(
         filmed = view(recorded["env"], recorded["wrapper"])
         if filmed != (own := view(recipe.env, recipe.wrapper)):
             raise InputError(f"{where} was filmed with {filmed}, but this run's env has {own}.")
-    tasks = task_names(recorded["env"])
-    if task_key(recorded["env"]) != "_target_" and not set(tasks) & set(recipe.tasks):
-        names = ", ".join(tasks)
-        log.warning("%s was recorded on %s, but this run is on %s.", where, names, recipe.name)
 
 
 def _action_repeat(names: Sequence[str], wrappers: Mapping[str, Any]) -> Any:
     repeats = [wrappers[name].get("repeat", 1) for name in names]
     return math.prod(repeats) if all(isinstance(r, int) for r in repeats) else "a schedule"
-
-
-def recorded_task(recorded: Mapping[str, Any]) -> str | None:
-    task = recorded["env"].get("task") or recorded["env"].get("id")
-    return task if isinstance(task, str) else None
 
 
 def view(env: Mapping[str, Any], wrappers: Mapping[str, Any]) -> dict[str, Any]:

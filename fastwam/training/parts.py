@@ -27,7 +27,7 @@ from fastwam.policies.stored import read_policy
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.signals import StopRequest
-from fastwam.training.data import load_data, without_validation
+from fastwam.training.data import load_data
 from fastwam.training.envs import EnvRecipe
 from fastwam.training.schedules import Schedules
 
@@ -76,7 +76,9 @@ class Setup:
     def demonstrations(self) -> Demonstrations | None:
         if not (data := self.settings.data).paths:
             return None
-        return without_validation(load_data(data)) if self.recipe else load_data(data, True)
+        if self.recipe is None:
+            return load_data(data, with_validation=True)
+        return load_data(data, env_tasks=self.tasks or self.recipe.tasks)
 
     @cached_property
     def source(self) -> Checkpoint | None:

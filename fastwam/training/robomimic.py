@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastwam.data.episodes import Episode
+from fastwam.data.pooling import Refuse
 from fastwam.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -16,9 +17,13 @@ _LIFT_OFFSET = slice(7, 10)  # in `object`, after the cube's position and quater
 
 
 def compare_env_args(
-    where: str, theirs: Mapping[str, Any], ours: Mapping[str, Any], uses_rewards: bool
+    where: str,
+    theirs: Mapping[str, Any],
+    ours: Mapping[str, Any],
+    uses_rewards: bool,
+    refuse: Refuse,
 ) -> None:
-    """Refuse another meaning of the actions or the rewards, and warn of any other difference."""
+    """Refuse another task or robot, and another meaning of the actions or the rewards."""
     recorded, own = _facts(theirs), _facts(ours)
     for name, (value, key) in recorded.items():
         if value is None or value == own[name][0] or (name == "rewards" and not uses_rewards):
@@ -27,7 +32,10 @@ def compare_env_args(
         problem = f"{where} was recorded with {stated}, but this run has {own[name][0]}."
         if name in ("the controller", "the control rate", "rewards"):
             raise InputError(f"{problem} {key} sets that.")
-        log.warning("%s", problem)
+        if name == "robosuite":
+            log.warning("%s", problem)
+        else:
+            refuse("tasks" if name == "the task" else "robot", f"{problem} {key} sets that.")
 
 
 def as_in_our_lift(episode: Episode) -> Episode:

@@ -153,7 +153,7 @@ class Run:
 
     def _policy_files(self) -> dict[str, Any]:
         files = policy_files(self.parts.policy(), self.parts.stats)
-        return {"config.yaml": self.parts.setup.config, **files}
+        return {"config.yaml": self.parts.setup.config, **files, **self.parts.files}
 
     def _capture(self) -> Snapshot:
         logger = self.model.logger

@@ -9,8 +9,9 @@ import pytest
 
 from fastwam.config.data import DataSettings
 from fastwam.data import load_episodes
+from fastwam.data.split import hold_out
 from fastwam.errors import InputError
-from fastwam.training.data import load_data, split_episodes, without_validation
+from fastwam.training.data import load_data
 from fastwam.training.robomimic import as_in_our_lift, compare_env_args
 from tests.data.layouts import random_columns, write_hdf5, write_robomimic
 
@@ -47,11 +48,11 @@ def numbers(*groups):
     ],
 )
 def test_the_validation_mask_is_what_is_held_out(masked, settings, split):
-    assert numbers(*split_episodes(load_data(DataSettings(masked, 1, **settings), True))) == split
+    assert numbers(*hold_out(load_data(DataSettings(masked, 1, **settings), True))) == split
 
 
 def test_validation_episodes_are_not_learned_from_beside_a_simulator(masked):
-    assert numbers(without_validation(load_data(DataSettings(masked, 1)))) == [[0, 2, 3, 5]]
+    assert numbers(load_data(DataSettings(masked, 1), env_tasks=["Lift"])) == [[0, 2, 3, 5]]
     with pytest.raises(InputError, match=r"has no mask trian. Did you mean train"):
         load_data(DataSettings(masked, 1, mask="trian"))
 
@@ -125,6 +126,7 @@ def test_another_format_is_refused_with_those_that_are_read(tmp_path, name):
         load_episodes(tmp_path / name)
 
 
+REFUSE = DataSettings(None, 1).refuse
 OLD = {"type": "OSC_POSE", "control_delta": True}
 NEW = {"type": "BASIC", "body_parts": {"right": {"type": "OSC_POSE", "input_type": "delta"}}}
 
@@ -151,15 +153,19 @@ def env_args(name="Lift", **changes):
 )
 def test_another_meaning_of_actions_or_rewards_is_refused(changes, cause):
     with pytest.raises(InputError, match=cause):
-        compare_env_args("a.hdf5", env_args(**changes), env_args(), uses_rewards=True)
+        compare_env_args("a.hdf5", env_args(**changes), env_args(), True, REFUSE)
 
 
-def test_another_task_or_version_is_flagged_and_imitation_needs_no_reward(caplog):
-    theirs = env_args("Can", robots="Panda", controller_configs=OLD, reward_shaping=False)
-    compare_env_args("a.hdf5", theirs, env_args() | {"env_version": "1.5.2"}, uses_rewards=False)
+def test_another_task_is_refused():
+    with pytest.raises(InputError, match="recorded with the task Can, but this run has Lift"):
+        compare_env_args("a.hdf5", env_args("Can"), env_args(), False, REFUSE)
+
+
+def test_another_version_is_mentioned_and_imitation_needs_no_reward(caplog):
+    theirs = env_args(robots="Panda", controller_configs=OLD, reward_shaping=False)
+    compare_env_args("a.hdf5", theirs, env_args() | {"env_version": "1.5.2"}, False, REFUSE)
     assert caplog.messages == [
-        "a.hdf5 was recorded with the task Can, but this run has Lift.",
-        "a.hdf5 was recorded with robosuite 1.4 or older, but this run has 1.5.",
+        "a.hdf5 was recorded with robosuite 1.4 or older, but this run has 1.5."
     ]
 
 

@@ -239,16 +239,21 @@ def test_sets_that_belong_together_are_pooled_without_a_word(tmp_path, caplog):
     assert not caplog.text
 
 
-def test_pooled_sets_in_other_units_or_at_other_rates_are_both_named(tmp_path, caplog):
-    pooled(tmp_path, [{**x, "action": x["action"] * [1, 100]} for x in WRITTEN], fps=10)
-    rates, units = caplog.messages
-    assert rates.startswith(f"{tmp_path / 'a'} and {tmp_path / 'b'} have 30 and 10 frames")
-    assert "action in other units, in dimensions [1]" in units
+def test_pooled_sets_in_other_units_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"action in other units, in dimensions \[1\]"):
+        pooled(tmp_path, [{**x, "action": x["action"] * [1, 100]} for x in WRITTEN])
 
 
-def test_pooled_sets_with_their_joints_in_another_order_are_refused(tmp_path):
-    with pytest.raises(InputError, match="dimension 0 is lift in the first and grip in the second"):
-        pooled(tmp_path, features={"action": {"dtype": "float32", "names": ["grip", "lift"]}})
+def test_pooled_sets_at_other_rates_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"a and .*b have rates of 30 and 10 .*allow=\[rates\]"):
+        pooled(tmp_path, fps=10)
+
+
+def test_pooled_sets_have_their_joints_matched_by_name(tmp_path):
+    swapped = [{**x, "action": x["action"][:, ::-1]} for x in WRITTEN]
+    names = {"action": {"dtype": "float32", "names": ["grip", "lift"]}}
+    episodes = pooled(tmp_path, swapped, features=names)
+    np.testing.assert_array_equal(episodes[3].action["action"], episodes[0].action["action"])
 
 
 @pytest.mark.parametrize(("dtype", "is_read"), [(" Video ", True), ("vidoe", False)])

@@ -10,6 +10,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from fastwam import cli
+from fastwam.config.data import DataSettings
 from fastwam.envs import RobosuiteEnv
 from fastwam.envs.checks import check_env as find_faults
 from fastwam.errors import InputError
@@ -63,13 +64,14 @@ def test_a_robomimic_file_is_compared_with_the_simulator(caplog):
     kwargs["controller_configs"] = {"type": "OSC_POSE", "control_delta": True}
     theirs = {"env_name": "Lift", "env_version": "1.4.1", "env_kwargs": kwargs}
 
-    compare_env_args("FILE", theirs, ours, uses_rewards=False)
+    refuse = DataSettings(None, 1).refuse
+    compare_env_args("FILE", theirs, ours, False, refuse)
     assert caplog.messages == ["FILE was recorded with robosuite 1.4, but this run has 1.5."]
     with pytest.raises(InputError, match="with sparse rewards, but this run has shaped rewards"):
-        compare_env_args("FILE", theirs, ours, uses_rewards=True)
+        compare_env_args("FILE", theirs, ours, True, refuse)
     kwargs["controller_configs"]["control_delta"] = False
     with pytest.raises(InputError, match="absolute targets, but this run has OSC_POSE with rel"):
-        compare_env_args("FILE", theirs, ours, uses_rewards=False)
+        compare_env_args("FILE", theirs, ours, False, refuse)
 
 
 def test_lifts_offset_runs_from_the_gripper_to_the_cube():

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from fastwam.data import Episode, load_stats
+from fastwam.data.split import hold_out
 from fastwam.tokenizer import WaveletActionProcessor
-from fastwam.training.data import hold_out
 from fastwam.training.tokenizer import spaced_chunks
 from tests.tokenizer.chunks import arm
 
