@@ -10,6 +10,8 @@ execute: null  # the actions in ONNX's `chunk`, up to the horizon; null is the p
 limits:  # on ONNX's actions: a number, a list, or {JOINT: number}; null keeps the policy's own
   low: null
   high: null
+  speed: null  # the most that an action may move in a step; inf is no limit
+check_inputs: true  # refuse observations that seem to be in other units, or from another camera
 trust: false  # let a stored config import classes that no config on the search path names
 
 hydra:

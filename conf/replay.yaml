@@ -6,6 +6,7 @@ trust: false  # let a stored config import classes that no config on the search 
 limits:  # on actions: a number, a list, or {JOINT: number}; null keeps the policy's own
   low: null
   high: null
+  speed: null  # the most that an action may move in a step; inf is no limit
 
 video:
   episodes: 1  # 0 needs no OpenGL

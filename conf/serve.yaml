@@ -12,6 +12,8 @@ seed: 0  # of the samples, if it is not
 limits:  # on actions: a number, a list, or {JOINT: number}; null keeps the policy's own
   low: null
   high: null
+  speed: null  # the most that an action may move in a step; inf is no limit
+check_inputs: true  # refuse observations that seem to be in other units, or from another camera
 max_message_megabytes: 64
 max_connections: 32
 threads: 1  # PyTorch's

@@ -22,6 +22,8 @@ Spec = dict[str, Any]
 Observation = dict[str, np.ndarray]
 Ask = Callable[[Observation], np.ndarray]  # gives a chunk, (steps, action size)
 
+MOST_LATE_ANSWERS = 3  # in a row
+
 
 class PretendRobot:
     """Starts in the middle of the training data. What has an action's size follows the actions."""
@@ -34,7 +36,7 @@ class PretendRobot:
             self.readings[name] = np.full(shape, facts.get("first", middle), facts["dtype"])
 
     def observe(self) -> Observation:
-        """Return each of the spec's inputs. For ONNX, scale frames to their shape there."""
+        """Return each of the spec's inputs. For ONNX, stretch frames to their shape there."""
         return dict(self.readings)
 
     def act(self, action: np.ndarray) -> None:
@@ -55,8 +57,10 @@ def from_server(address: str, task: str | None) -> tuple[Spec, Ask]:
 
 
 def from_onnx(path: str, task: str | None) -> tuple[Spec, Ask]:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when onnxruntime starts
     import onnxruntime
 
+    onnxruntime.disable_telemetry_events()
     session = onnxruntime.InferenceSession(path)
     spec = json.loads(session.get_modelmeta().custom_metadata_map["fastwam_spec"])
     if spec["tasks"] and task not in spec["tasks"]:
@@ -64,10 +68,48 @@ def from_onnx(path: str, task: str | None) -> tuple[Spec, Ask]:
     told = {"task_index": np.array([spec["tasks"].index(task)])} if spec["tasks"] else {}
 
     def ask(seen: Observation) -> np.ndarray:
-        batch = {name: x[None].astype(spec["inputs"][name]["dtype"]) for name, x in seen.items()}
+        batch = {}
+        for name, facts in spec["inputs"].items():
+            # Frames are not cast, so that onnxruntime refuses any that are not bytes.
+            dtype = None if facts["dtype"] == "uint8" else facts["dtype"]
+            batch[name] = np.asarray(seen[name], dtype)[None]
         return session.run(None, batch | told)[-1].reshape(-1, spec["action"]["size"])
 
     return spec, ask
+
+
+def read(robot: Any) -> Observation:
+    """Copy the robot's readings, as a driver may write the next ones into the same arrays."""
+    seen = {name: np.array(reading) for name, reading in robot.observe().items()}
+    for name, reading in seen.items():
+        if reading.dtype.kind == "f" and not np.isfinite(reading).all():
+            raise ValueError(f"The robot's {name} holds a NaN or an infinity.")
+    return seen
+
+
+def next_command(action: np.ndarray, last: np.ndarray, spec: Spec) -> np.ndarray:
+    """Keep to the speed limit between chunks. The policy does not know which action was last."""
+    if not np.isfinite(action).all():
+        raise ValueError("The policy gave an action that is NaN or infinite.")
+    limits = spec.get("action", {})
+    if not any(limits.get("speed", ())):
+        return action
+    low, high, speed = (np.array(limits[key], float) for key in ("low", "high", "speed"))
+    # Where there is no limit, these hold a NaN, which fmax and fmin pass over.
+    lowest = np.fmax(np.minimum(low, last), last - speed)
+    highest = np.fmin(np.maximum(high, last), last + speed)
+    return np.fmin(np.fmax(action, lowest), highest).astype(action.dtype)
+
+
+def schedule(chunk: np.ndarray, asked_at: int, step: int, lead: int) -> dict[int, np.ndarray]:
+    """Return a chunk's actions by their step, which begin at the step of its observation.
+
+    A chunk may be too short to last until the next answer, as one action from RL is. If the answer
+    came within `lead` steps, the last action then stands for as long again as the answer took.
+    """
+    delay = step - asked_at
+    length = max(len(chunk), 2 * delay + 1) if delay <= lead else len(chunk)
+    return {asked_at + index: chunk[min(index, len(chunk) - 1)] for index in range(length)}
 
 
 def control(robot: Any, spec: Spec, ask: Ask, rate: float, steps: int, lead: int) -> int:
@@ -79,20 +121,30 @@ def control(robot: Any, spec: Spec, ask: Ask, rate: float, steps: int, lead: int
     history: deque[Observation] = deque(maxlen=spec["history"])
     plan: dict[int, np.ndarray] = {}  # by step
     request: Future[np.ndarray] | None = None
-    asked_at = ask_at = held = 0
+    last = None  # the last command
+    asked_at = ask_at = held = late_answers = 0
     pool, tick = ThreadPoolExecutor(1), time.monotonic()
     try:
         for step in range(steps):
-            history.extend([robot.observe()] * (1 if history else spec["history"]))
+            history.extend([read(robot)] * (1 if history else spec["history"]))
             if request is None and step >= ask_at:
                 stacked = {name: np.stack([seen[name] for seen in history]) for name in history[0]}
                 request = pool.submit(ask, stacked if spec["history"] > 1 else history[0])
                 asked_at = step
             if request is not None and wait([request], 0 if step in plan else 0.5 / rate).done:
-                plan, request = dict(enumerate(request.result(), start=asked_at)), None
-                ask_at = asked_at + min(spec["execute"], len(plan) - lead)
+                chunk, request = np.array(request.result()), None
+                plan = schedule(chunk, asked_at, step, lead)
+                ask_at = asked_at + min(spec["execute"], len(chunk) - lead)
+                last = chunk[0] if last is None else last  # it lies near the robot's position
+                late_answers = 0 if step in plan else late_answers + 1
+                if late_answers == MOST_LATE_ANSWERS:
+                    raise TimeoutError(
+                        f"The answers are too slow: they take {(step - asked_at) / rate:.3g} s, "
+                        "and every action is past by then. Raise --latency to take late actions."
+                    )
             if step in plan:
-                robot.act(plan[step])
+                last = next_command(plan[step], last, spec)
+                robot.act(last.copy())
             else:
                 robot.hold()
                 held += 1

@@ -34,6 +34,7 @@ class ExportSettings:
     overwrite: bool
     execute: int | None
     limits: Limits
+    check_inputs: bool
     trust: bool
 
     def __post_init__(self) -> None:
@@ -56,6 +57,7 @@ def main(cfg: DictConfig) -> None:
         )
         if settings.format == "onnx":
             policy.spec = policy.spec.executing(settings.execute)
+            policy.check_inputs = settings.check_inputs
             files, note = export_onnx(policy, out)
         else:
             files, note = _for_sb3(checkpoint, policy, out)

@@ -13,7 +13,7 @@ from fastwam.config.request import Request
 from fastwam.config.settings import ComputeSettings, parse
 from fastwam.errors import InputError, require_count, require_extra, require_number
 from fastwam.policies.description import describe_policy
-from fastwam.policies.limits import Limits
+from fastwam.policies.limits import Limits, describe_speed_limits
 from fastwam.policies.spec import Spec
 from fastwam.policies.stored import read_policy
 from fastwam.runs.checkpoint import Checkpoint
@@ -33,6 +33,7 @@ class ServeSettings(ComputeSettings):
     task: str | None
     deterministic: bool
     limits: Limits
+    check_inputs: bool
     max_message_megabytes: int
     max_connections: int
 
@@ -65,6 +66,7 @@ def main(cfg: DictConfig) -> None:
         policy = read_policy(
             checkpoint, settings.device, settings.trust, request.search_path, settings.limits
         )
+        policy.check_inputs = settings.check_inputs
         policy = policy if settings.task is None else policy.for_task(settings.task)
         service = Service(policy, settings.deterministic)
         limits = (settings.max_message_megabytes * 10**6, settings.max_connections)
@@ -89,4 +91,5 @@ def _interface(spec: Spec) -> str:
     lines = [f"  Takes    {name} {facts['dtype']} {facts['shape']}" for name, facts in inputs]
     lines += [f"  Takes    prompt, one of {list(spec.tasks)}"] if spec.tasks else []
     rate = "" if spec.rate is None else f", at {spec.rate:g} a second"
-    return "\n".join([*lines, f"  Gives    actions {[spec.horizon, len(spec.joints)]}{rate}"])
+    lines += [f"  Gives    actions {[spec.horizon, len(spec.joints)]}{rate}"]
+    return "\n".join([*lines, f"  Speed    {describe_speed_limits(spec)}"])

@@ -4,12 +4,16 @@ import json
 import logging
 import warnings
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 
 from fastwam.errors import InputError, require_extra
 from fastwam.export.graph import Graph
 from fastwam.policies.policy import Policy
+
+if TYPE_CHECKING:
+    from onnx import GraphProto
 
 SPEC_KEY = "fastwam_spec"  # in the file's metadata
 _OPSET = 18
@@ -18,11 +22,12 @@ _OPSET = 18
 def export_onnx(policy: Policy, out: Path) -> tuple[dict[Path, bytes], str]:
     """Return the file's content by its path, and a note on how to use it."""
     require_extra("onnx", "onnx", "onnxscript")
-    graph = Graph(policy)
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)  # they list what other models would need
     # A graph cannot hold the checks that SB3's distributions make of their values.
     torch.distributions.Distribution.set_default_validate_args(False)
+    graph = Graph(policy)
+    flags = [f"/fault_{index}" for index in range(len(graph.refusals))]
     try:
         with warnings.catch_warnings(), torch.no_grad():
             warnings.simplefilter("ignore")
@@ -30,7 +35,7 @@ def export_onnx(policy: Policy, out: Path) -> tuple[dict[Path, bytes], str]:
                 graph.eval(),
                 tuple(map(torch.from_numpy, graph.examples.values())),
                 input_names=list(graph.examples),
-                output_names=graph.outputs,
+                output_names=[*(f"/unchecked_{name}" for name in graph.outputs), *flags],
                 dynamic_shapes=(tuple({0: "batch"} for _ in graph.examples),),
                 opset_version=_OPSET,
                 verbose=False,
@@ -44,9 +49,34 @@ def export_onnx(policy: Policy, out: Path) -> tuple[dict[Path, bytes], str]:
         for value in (value for value in node.outputs if not value.is_graph_output()):
             value.name = f"/{value.name}"  # or an observation's key, such as `view`, may clash
     model = program.model_proto
+    _fail_on_faults(model.graph, graph.outputs, graph.refusals)
     model.metadata_props.add(key=SPEC_KEY, value=json.dumps(graph.description, allow_nan=False))
 
     inputs = [f"{name} {x.dtype} {['batch', *x.shape[1:]]}" for name, x in graph.examples.items()]
     note = f"  Inputs   {', '.join(inputs)}\n  Outputs  {', '.join(graph.outputs)}"
     note += f"\n  Spec     JSON in the metadata, under {SPEC_KEY}"
     return {out: model.SerializeToString()}, note.replace("'batch'", "batch")
+
+
+def _fail_on_faults(graph: "GraphProto", names: list[str], refusals: list[str]) -> None:
+    """Make a run fail if a flag is set, and leave only the outputs called `names`.
+
+    ONNX has no assertion, but an index out of bounds is an error that gives its node's name. So the
+    outputs pass through a `Gather` for each flag, on an axis of length 1, named after the cause.
+    """
+    from onnx.helper import make_node
+
+    flags = [output.name for output in graph.output[len(names) :]]
+    del graph.output[len(names) :]
+    graph.node.append(make_node("Constant", [], ["/first_axis"], value_ints=[0]))
+    for output, name in zip(graph.output, names, strict=True):
+        value = output.name
+        for index, (flag, refusal) in enumerate(zip(flags, refusals, strict=True)):
+            wrapped, checked = f"/{name}_wrapped_{index}", f"/{name}_checked_{index}"
+            graph.node.append(make_node("Unsqueeze", [value, "/first_axis"], [wrapped]))
+            graph.node.append(
+                make_node("Gather", [wrapped, flag], [checked], f"No {name}: {refusal}")
+            )
+            value = checked
+        graph.node.append(make_node("Identity", [value], [name]))
+        output.name = name

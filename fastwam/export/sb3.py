@@ -46,8 +46,13 @@ def export_sb3(
     archive = io.BytesIO()
     model.save(archive)
     files, note = {out: archive.getvalue()}, f"  model = {name}.load({str(out)!r})"
+    path = out.with_name(f"{out.stem}_vecnormalize.pkl")
+    if not normalizer.fields and path.exists():
+        raise InputError(
+            f"{path} is another model's normalizer, and this model has none. Remove that file, or "
+            "choose another out=."
+        )
     if normalizer.fields:
-        path = out.with_name(f"{out.stem}_vecnormalize.pkl")
         files[path] = pickle.dumps(_as_vec_normalize(normalizer, env, model))
         note += f"\n  envs = VecNormalize.load({str(path)!r}, envs)  # the model needs this"
     return files, note

@@ -15,7 +15,14 @@ from fastwam.envs.normalize import FLAT_KEY, ObservationNormalizer
 from fastwam.policies.chunk_network import ChunkNetwork
 from fastwam.policies.codec import Codec
 from fastwam.policies.spec import TASK_INDEX, Spec
+from fastwam.policies.speed import places
 from fastwam.policies.undo import undo
+
+
+def to_device(values: Tensor, device: torch.device) -> Tensor:
+    """Apple's GPUs have no float64."""
+    is_unsupported = device.type == "mps" and values.dtype == torch.float64
+    return (values.float() if is_unsupported else values).to(device)
 
 
 class Actor(nn.Module):
@@ -47,7 +54,7 @@ class StepActor(Actor):
         actions = network._predict(self._prepare(inputs), deterministic)
         if isinstance(space := network.action_space, spaces.Box) and network.squash_output:
             low, high = (
-                torch.from_numpy(x.ravel()).to(self.device) for x in (space.low, space.high)
+                to_device(torch.from_numpy(x.ravel()), self.device) for x in (space.low, space.high)
             )
             actions = low + 0.5 * (actions + 1) * (high - low)
         return actions.reshape(actions.shape[0], 1, -1)
@@ -96,6 +103,7 @@ class ChunkActor(Actor):
             action_names=tuple(layout.joints(layout.action)),
             ranges={key: np.array(ends) for key, ends in layout.ranges.items()},
             first_action={PREVIOUS + key: np.array(x, np.float32) for key, x in first.items()},
+            angles=tuple(places(layout.state)[index] for index in layout.angles),
         )
 
     def forward(self, inputs: dict[str, Tensor], deterministic: bool) -> Tensor:

@@ -1,5 +1,7 @@
 """A policy's spec as plain data, which the server sends first and an ONNX file carries."""
 
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ from gymnasium import spaces
 
 from fastwam.policies.spec import Spec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OBSERVATION = "observation"  # names an observation that is one array
 
 
@@ -24,8 +26,9 @@ def describe_policy(spec: Spec) -> dict[str, Any]:
     inputs = {name: _describe_input(spec, keys) for name, keys in outer_inputs(spec).items()}
     action: dict[str, Any] = {"size": len(spec.joints), "names": list(spec.joints)}
     if isinstance(space := spec.action_space, spaces.Box):
-        for side, bound in (("low", space.low), ("high", space.high)):
-            action[side] = [x if np.isfinite(x) else None for x in bound.ravel().tolist()]
+        speeds = [limit.speed for limit in spec.speed_limits] or [math.inf] * len(spec.joints)
+        limits = {"low": space.low.ravel(), "high": space.high.ravel(), "speed": speeds}
+        action |= {name: _finite_or_none(values) for name, values in limits.items()}
     return {
         "format_version": FORMAT_VERSION,
         "inputs": inputs,
@@ -50,4 +53,10 @@ def _describe_input(spec: Spec, keys: list[str]) -> dict[str, Any]:
         described["low"], described["high"] = np.hstack([spec.ranges[k] for k in keys]).tolist()
     if keys[0] in spec.first_action:
         described["first"] = spec.first_action[keys[0]].tolist()
+    if keys[0] in spec.camera_frames:
+        described["sizes"] = [list(size) for size in spec.camera_frames[keys[0]].sizes]
     return described
+
+
+def _finite_or_none(values: Iterable[float]) -> list[float | None]:
+    return [float(value) if math.isfinite(value) else None for value in values]

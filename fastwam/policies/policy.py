@@ -9,10 +9,10 @@ import torch
 from gymnasium import spaces
 
 from fastwam.data.episodes import Arrays
-from fastwam.data.footage import resize_frames
 from fastwam.data.tasks import find_task
 from fastwam.errors import InputError, suggest
-from fastwam.policies.actors import Actor, StepActor
+from fastwam.policies.actors import Actor, StepActor, to_device
+from fastwam.policies.cameras import fit_frames
 from fastwam.policies.spec import TASK_INDEX, Spec
 from fastwam.policies.stepping import take_step
 from fastwam.policies.watch import Watch
@@ -35,12 +35,14 @@ class Policy:
     """Maps observations to chunks of actions, and keeps no state. RL's chunks have one action.
 
     An observation is a dict with the spec's inputs. Where those are vectors, it may also be one
-    array with them side by side.
+    array with them side by side. An input whose joints have names may be a dict by those names.
 
     Attributes:
-        watch: Counts the actions that are clipped.
+        watch: Applies the limits, and counts the actions that are clipped.
         task: The index of the task that it has been told.
         delay: Makes `predict` act as if each answer took so many steps.
+        check_inputs: Refuse observations that seem to be in other units, in another order or from
+            another camera. A simulator's are right whatever their values.
     """
 
     spec: Spec
@@ -48,6 +50,7 @@ class Policy:
     watch: Watch
     task: int | None = None
     delay: int = 0
+    check_inputs: bool = False
 
     @classmethod
     def of(cls, spec: Spec, actor: Actor, quiet: bool = True) -> "Policy":
@@ -86,13 +89,18 @@ class Policy:
         chunks = self._chunks(self._scaled(inputs), deterministic)
         return chunks if is_batch else chunks[0]
 
-    def chunk(self, observation: Any, deterministic: bool = True) -> np.ndarray:
-        """The same for one observation, which refuses a batch before any work is done."""
+    def chunk(
+        self, observation: Any, deterministic: bool = True, previous: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The same for one observation, which refuses a batch before any work is done.
+
+        The speed of a joint whose position is not observed counts from the `previous` action.
+        """
         inputs, _ = self.spec.read_history(observation)
         if (count := len(next(iter(inputs.values())))) != 1:
             wanted = f"The policy takes one observation, with a history of {self.spec.history}"
             raise InputError(f"{wanted}, but the inputs have a further axis of {count}.")
-        chunk: np.ndarray = self._chunks(self._scaled(inputs), deterministic)[0]
+        chunk: np.ndarray = self._chunks(self._scaled(inputs), deterministic, previous)[0]
         return chunk
 
     def predict(
@@ -104,21 +112,27 @@ class Policy:
     ) -> tuple[np.ndarray, Any]:
         """Return `(action, state)` for one observation, or for a batch of them.
 
-        Pass `state` back in. It holds the rest of the chunk, and the policy's history.
+        Pass `state` back in. It holds the rest of the chunk, the policy's history, and the last
+        action, from which the speed limit counts.
         """
-        spec = self.spec
+        spec, limits_speed = self.spec, self.watch.guard.limits_speed
         inputs, is_batch = spec.read(observation)
         inputs = self._scaled(inputs)
+        has_memory = spec.execute > 1 or spec.history > 1 or self.delay or spec.first_action
         if isinstance(self.actor, StepActor) and self.actor.remembers:
             actions, state = self.actor.recall(
                 self._told(inputs), state, episode_start, deterministic
             )
-            actions = self.watch.limit(actions.reshape(len(actions), 1, -1))
-        elif spec.execute == spec.history == 1 and not self.delay and not spec.first_action:
+            actions = self.watch.limit(torch.from_numpy(actions).reshape(len(actions), 1, -1), {})
+        elif not has_memory and not limits_speed:
             actions, state = self._chunks(inputs, deterministic)[:, 0], None
         else:
             chunks = partial(self._chunks, deterministic=deterministic)
-            state = take_step(spec, inputs, state, episode_start, chunks, self.delay)
+            before, state = state, take_step(spec, inputs, state, episode_start, chunks, self.delay)
+            if limits_speed and (goes_on := state.age > 1).any():
+                state.previous[goes_on] = self.watch.follow(state.previous, before.previous)[
+                    goes_on
+                ]
             actions = state.previous.copy()
         actions = actions.reshape(len(actions), *self.action_space.shape or ())
         return actions if is_batch else actions.squeeze(0), state
@@ -126,7 +140,8 @@ class Policy:
     def _scaled(self, inputs: Arrays) -> Arrays:
         for key in self.spec.cameras:
             height, width, _ = self.spec.inputs[key].shape or ()
-            inputs[key] = resize_frames(inputs[key], (width, height))
+            camera = self.spec.camera_frames.get(key)
+            inputs[key] = fit_frames(key, inputs[key], (width, height), camera, self.check_inputs)
         return inputs
 
     def _told(self, inputs: Arrays) -> Arrays:
@@ -136,10 +151,15 @@ class Policy:
             raise InputError(f"This policy needs a task. {suggest('', self.spec.tasks)}")
         return {**inputs, TASK_INDEX: np.full(len(next(iter(inputs.values()))), self.task)}
 
-    def _chunks(self, inputs: Arrays, deterministic: bool) -> np.ndarray:
-        inputs = self._told(inputs)
-        self.watch.look_at(inputs)
-        tensors = {key: torch.from_numpy(x).to(self.actor.device) for key, x in inputs.items()}
+    def _chunks(
+        self, inputs: Arrays, deterministic: bool, previous: np.ndarray | None = None
+    ) -> np.ndarray:
+        tensors = {key: torch.from_numpy(x) for key, x in self._told(inputs).items()}
         with torch.inference_mode():
-            chunks = self.actor(tensors, deterministic).cpu().numpy()
-        return self.watch.limit(chunks)
+            if self.check_inputs:
+                self.watch.check(tensors)
+            self.watch.note_unusual(tensors)
+            moved = {key: to_device(x, self.actor.device) for key, x in tensors.items()}
+            chunks = self.actor(moved, deterministic).cpu()
+            last = None if previous is None else torch.from_numpy(previous)
+            return self.watch.limit(chunks, tensors, last)

@@ -33,7 +33,7 @@ class Base(nn.Module):
         bounds = spec.action_space
         assert isinstance(bounds, spaces.Box)
         for name, bound in (("low", bounds.low), ("high", bounds.high)):
-            self.register_buffer(name, torch.tensor(bound.ravel(), device=actor.device).float())
+            self.register_buffer(name, torch.tensor(bound.ravel()).float().to(actor.device))
         size = actor.codec.layout.seen_dims * spec.history + spec.execute * len(self.low)
         self.observation_space = spaces.Box(-CLAMP, CLAMP, (size,), np.float32)
         self.action_space = spaces.Box(-1.0, 1.0, (len(self.low),), np.float32)

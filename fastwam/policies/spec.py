@@ -10,6 +10,8 @@ from gymnasium import spaces
 from fastwam.data.episodes import Arrays
 from fastwam.envs.normalize import FLAT_KEY
 from fastwam.errors import InputError, require_number, suggest
+from fastwam.policies.cameras import Camera
+from fastwam.policies.speed import Place, SpeedLimit
 
 TASK_INDEX = "task_index"  # the input that says which task each observation is for
 
@@ -23,7 +25,7 @@ class Spec:
         action_space: Likewise. Its bounds are the limits that actions are clipped to.
         inputs: The parts of one observation that it reads. A plain array is under `state`.
         execute: How many of a chunk's actions are taken before the next chunk.
-        cameras: The inputs that take frames of any size, which are then resized.
+        cameras: The inputs that take frames, which are then resized.
         horizon: The actions in a chunk.
         history: How many observations it sees, the newest last.
         tasks: The names that it can be told, if it needs one.
@@ -34,6 +36,9 @@ class Spec:
         first_action: The inputs that `predict` can fill in with its own previous action, and
             their values at an episode's start.
         has_own_limits: Whether the limits come from the data or the user, and not from an env.
+        speed_limits: One for each dimension of an action, or none at all.
+        camera_frames: What each camera's frames were like in training, where that is known.
+        angles: The state values that wrap around.
     """
 
     observation_space: spaces.Space[Any]
@@ -50,6 +55,9 @@ class Spec:
     ranges: Arrays = field(default_factory=dict)
     first_action: Arrays = field(default_factory=dict)
     has_own_limits: bool = False
+    speed_limits: tuple[SpeedLimit, ...] = ()
+    camera_frames: dict[str, Camera] = field(default_factory=dict)
+    angles: tuple[Place, ...] = ()
 
     @property
     def joints(self) -> tuple[str, ...]:
@@ -106,6 +114,8 @@ class Spec:
     ) -> np.ndarray:
         """A wrong shape could broadcast against the statistics, and a cast could hide a fault."""
         own = space.shape or ()
+        if isinstance(value, Mapping) and key in self.names:
+            value = _by_name(key, value, self.names[key])
         try:
             array = np.atleast_1d(value) if own else np.asarray(value)
         except ValueError as error:
@@ -127,6 +137,18 @@ class Spec:
         floats = cast if cast.dtype.kind == "f" else array
         if floats.dtype.kind == "f" and not np.isfinite(floats).all():
             raise InputError(f"The observation's {key} holds a NaN or an infinity.")
-        if isinstance(space, spaces.Discrete) and not all(map(space.contains, cast.ravel())):
+        if isinstance(space, spaces.Discrete) and not (
+            np.array_equal(cast, array) and all(map(space.contains, cast.ravel()))
+        ):
             raise InputError(f"The policy takes {key} in {space}, but got {array}.")
         return cast
+
+
+def _by_name(key: str, values: Mapping[Any, Any], names: list[str]) -> np.ndarray:
+    """Put the joints in the policy's order, on the last axis."""
+    if missing := [name for name in names if name not in values]:
+        raise InputError(f"The observation's {key} lacks {', '.join(missing)}.")
+    try:
+        return np.stack([values[name] for name in names], -1)
+    except ValueError as error:
+        raise InputError(f"The joints of the observation's {key} differ in shape.") from error

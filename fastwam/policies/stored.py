@@ -23,6 +23,7 @@ from fastwam.envs.normalize import ObservationNormalizer
 from fastwam.envs.spaces import SpacesOnlyEnv, describe, space_from_json, space_to_json
 from fastwam.errors import InputError
 from fastwam.policies.actors import Actor, ChunkActor, StepActor
+from fastwam.policies.cameras import Camera
 from fastwam.policies.chunk_network import ChunkNetwork
 from fastwam.policies.codec import Codec
 from fastwam.policies.layout import Layout
@@ -32,6 +33,7 @@ from fastwam.policies.policy import Policy
 from fastwam.policies.residual import Base, ResidualActor
 from fastwam.policies.sac import FastSACPolicy
 from fastwam.policies.spec import Spec
+from fastwam.policies.speed import SpeedLimit, unmeasured_limits
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.runs.seeds import own_randomness
 from fastwam.runs.trust import require_trusted
@@ -53,6 +55,8 @@ def policy_files(policy: Policy, stats: Stats | None) -> dict[str, Any]:
     }
     facts: dict[str, Any] = {"execute": spec.execute, "rate": spec.rate}
     facts |= {"has_own_limits": spec.has_own_limits, "tasks": list(spec.tasks)}
+    facts["speed_limits"] = [limit.to_json() for limit in spec.speed_limits]
+    facts["camera_frames"] = {key: asdict(camera) for key, camera in spec.camera_frames.items()}
     if isinstance(actor, ResidualActor):
         base, scale, actor = actor.base.actor, actor.base.scale, actor.shifter
         files |= {**_chunk_files(base), _BASE_WEIGHTS: base.network.state_dict()}
@@ -99,7 +103,17 @@ def read_policy(
     with own_randomness(0):  # building a network draws its first weights
         actor, spec = _read_actor(checkpoint, config, described, get_device(device))
     facts = {key: described[key] for key in ("rate", "has_own_limits") if key in described}
-    return Policy.of((limits or Limits()).apply(replace(spec, **facts)), actor, quiet=False)
+    facts["camera_frames"] = {k: Camera(**x) for k, x in described.get("camera_frames", {}).items()}
+    chunking = actor.base.actor if isinstance(actor, ResidualActor) else actor
+    if "speed_limits" in described:
+        facts["speed_limits"] = tuple(map(SpeedLimit.from_json, described["speed_limits"]))
+    elif isinstance(chunking, ChunkActor):  # formats 1 and 2 have none
+        codec, has_env = chunking.codec, config.get("env") is not None
+        facts["speed_limits"] = unmeasured_limits(codec.layout, codec.stats, has_env)
+    policy = Policy.of((limits or Limits()).apply(replace(spec, **facts)), actor, quiet=False)
+    if policy.is_recurrent and policy.watch.guard.limits_speed:
+        raise InputError("limits.speed cannot apply to a recurrent policy from another library.")
+    return policy
 
 
 def stored_spaces(checkpoint: Checkpoint) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
@@ -154,6 +168,12 @@ def policy_name(algorithm: type[BaseAlgorithm], algo: Mapping[str, Any], env: An
     image_or_vector = "CnnPolicy" if is_image_space(space) else "MlpPolicy"
     name = "MultiInputPolicy" if isinstance(space, spaces.Dict) else image_or_vector
     if "policy" not in algo and name not in algorithm.policy_aliases:
+        kind = name.removesuffix("Policy")
+        if own := [alias for alias in algorithm.policy_aliases if alias.startswith(kind)]:
+            raise InputError(
+                f"{algorithm.__name__} has no {name}, so it needs its policy's name. For these "
+                f"observations, add +algo.policy={own[0]}."
+            )
         raise InputError(f"{algorithm.__name__} cannot take observations of {describe(space)}.")
     return algo.get("policy", name)
 

@@ -1,19 +1,18 @@
-"""Keeps a policy's actions within its limits, and notices observations unlike its training data."""
+"""Runs a policy's guard: refuses what that finds wrong, and counts the actions that it limits."""
 
 import logging
+from collections.abc import Mapping
 
 import numpy as np
-from gymnasium import spaces
+import torch
+from torch import Tensor
 
-from fastwam.data.episodes import Arrays
-from fastwam.errors import FastwamError
+from fastwam.errors import FastwamError, InputError
+from fastwam.policies.guard import Guard
 from fastwam.policies.spec import Spec
 
 log = logging.getLogger(__name__)
 
-_FAR = 0.5  # of a joint's range, beyond either end of it
-_LEAST_RANGE = 0.2  # of the median joint's, so that one that hardly moved may still tremble
-_LEAST_SLACK = 1e-3
 _MOST_NAMED = 3
 
 
@@ -27,28 +26,38 @@ class Watch:
     """
 
     def __init__(self, spec: Spec, quiet: bool = False) -> None:
-        self._spec = spec
+        self._spec, self.guard = spec, Guard(spec)
         self.actions, self.clipped, self.clipped_by_joint = 0, 0, np.zeros(len(spec.joints), int)
         self._warns_of_clipping = spec.has_own_limits and not quiet
-        self._usual = {key: _widened(ends) for key, ends in spec.ranges.items() if not quiet}
+        self._warns_of_state = not quiet
 
-    def look_at(self, inputs: Arrays) -> None:
-        for key, (low, high) in self._usual.items():
-            rows = inputs[key].reshape(-1, len(low))
-            if (is_far := (rows < low) | (rows > high)).any():
-                self._usual = {}
-                self._warn_of(key, rows, is_far)
-                return
+    def check(self, inputs: Mapping[str, Tensor]) -> None:
+        """Refuse an observation that is not of the kind that the policy was trained on."""
+        for key, cause, found in self.guard.faults(inputs):
+            if found.any():
+                values = f" {self._named(key, inputs, found)}." if key in self._spec.ranges else ""
+                raise InputError(
+                    f"The observation's {key} {cause}.{values} If the observation is right as it "
+                    "is, check_inputs=false turns this check off."
+                )
 
-    def limit(self, chunks: np.ndarray) -> np.ndarray:
-        """Clip (B, H, A) actions."""
-        if not isinstance(space := self._spec.action_space, spaces.Box):
-            return chunks
-        limited: np.ndarray = np.minimum(np.maximum(chunks, space.low.ravel()), space.high.ravel())
+    def note_unusual(self, inputs: Mapping[str, Tensor]) -> None:
+        for check in self.guard.state_checks:
+            if self._warns_of_state and (found := check.unusual(inputs[check.key])).any():
+                self._warns_of_state = False
+                values = self._named(check.key, inputs, found)
+                log.warning("%s lies outside the training data: %s.", check.key, values)
+
+    def limit(
+        self, chunks: Tensor, inputs: Mapping[str, Tensor], previous: Tensor | None = None
+    ) -> np.ndarray:
+        """Return (B, H, A) actions within the limits."""
+        wanted = chunks.numpy()
+        if not np.isfinite(wanted).all():
+            raise FastwamError("The policy gave an action that is NaN or infinite.")
+        limited = self.guard.limit(chunks, inputs, previous).numpy()
         self.actions += chunks.shape[0] * chunks.shape[1]
-        if (changed := limited != chunks).any():
-            if np.isnan(chunks).any():
-                raise FastwamError("The policy gave an action that is NaN.")
+        if (changed := limited != wanted).any():
             self.clipped += int(changed.any(-1).sum())
             self.clipped_by_joint += changed.sum((0, 1))
             if self._warns_of_clipping:
@@ -56,6 +65,10 @@ class Watch:
                 joint = self._spec.joints[self.clipped_by_joint.argmax()]
                 log.warning("An action for %s was beyond its limit, and is clipped.", joint)
         return limited
+
+    def follow(self, actions: np.ndarray, previous: np.ndarray) -> np.ndarray:
+        """Return (B, A) actions within the speed limit of the `previous` ones."""
+        return self.guard.follow(torch.from_numpy(actions), torch.from_numpy(previous)).numpy()
 
     def report(self) -> dict[str, float]:
         """Return the share of actions that were clipped, for each joint that has any."""
@@ -67,23 +80,14 @@ class Watch:
         worst = self._spec.joints[self.clipped_by_joint.argmax()]
         return f"{said}, most often in {worst}." if self.clipped else f"{said}."
 
-    def _warn_of(self, key: str, rows: np.ndarray, is_far: np.ndarray) -> None:
+    def _named(self, key: str, inputs: Mapping[str, Tensor], found: Tensor) -> str:
         low, high = self._spec.ranges[key]
         names = self._spec.names.get(key) or [f"{key}[{index}]" for index in range(len(low))]
-        found = [
-            f"{names[j]} is {rows[is_far[:, j].argmax(), j]:.4g}, where the data has "
+        rows, marks = (x.reshape(-1, len(low)).numpy() for x in (inputs[key], found))
+        said = [
+            f"{names[j]} is {rows[marks[:, j].argmax(), j]:.4g}, where the data has "
             f"{low[j]:.4g} to {high[j]:.4g}"
-            for j in np.flatnonzero(is_far.any(0))
+            for j in np.flatnonzero(marks.any(0))
         ]
-        more = f"; and {len(found) - _MOST_NAMED} more" if found[_MOST_NAMED:] else ""
-        log.warning(
-            "%s lies far outside the training data: %s%s. Degrees for radians and swapped joints "
-            "are the usual causes.",
-            *(key, "; ".join(found[:_MOST_NAMED]), more),
-        )
-
-
-def _widened(ends: np.ndarray) -> np.ndarray:
-    sizes = ends[1] - ends[0]
-    slack = _FAR * np.maximum(sizes, _LEAST_RANGE * np.median(sizes)) + _LEAST_SLACK
-    return np.stack([ends[0] - slack, ends[1] + slack])
+        more = f"; and {len(said) - _MOST_NAMED} more" if said[_MOST_NAMED:] else ""
+        return "; ".join(said[:_MOST_NAMED]) + more

@@ -85,9 +85,10 @@ class Server:
     async def _converse(self, connection: ServerConnection) -> None:
         with suppress(ConnectionClosed):  # a client may leave at any moment
             await connection.send(self.service.greeting)
+            respond = self.service.session()
             async for message in connection:
                 try:
-                    answer = self.service.answer(message)
+                    answer = respond(message)
                 except Exception as error:  # whatever it is, the other clients go on
                     await self._refuse(connection, error)
                     return

@@ -1,6 +1,7 @@
-"""From a client's message to the policy's answer. Nothing is kept between messages."""
+"""From a client's message to the policy's answer."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,18 +29,30 @@ class Service:
         self.policy, self._deterministic = policy, deterministic
         self.greeting, self.answered = pack(describe_policy(policy.spec)), 0
 
-    def answer(self, message: str | bytes) -> bytes:
-        given, watch = unpack(message), self.policy.watch
-        policy = self._told(given.pop(_PROMPT, None))
-        if OBSERVATION in given and OBSERVATION not in policy.spec.inputs:
-            given[FLAT_KEY] = given.pop(OBSERVATION)
-        began, clipped = time.perf_counter(), watch.clipped
-        actions = policy.chunk(given, self._deterministic)
-        timing = {"infer_ms": 1000 * (time.perf_counter() - began)}
-        self.answered += 1
-        return pack(
-            {"actions": actions, "clipped": watch.clipped - clipped, "server_timing": timing}
-        )
+    def session(self) -> Callable[[str | bytes], bytes]:
+        """Return what answers one client's messages.
+
+        It remembers the last action that the client was to take, from which the speed limit counts
+        for a joint whose position the policy does not observe.
+        """
+        previous = None
+
+        def answer(message: str | bytes) -> bytes:
+            nonlocal previous
+            given, spec, watch = unpack(message), self.policy.spec, self.policy.watch
+            policy = self._told(given.pop(_PROMPT, None))
+            if OBSERVATION in given and OBSERVATION not in spec.inputs:
+                given[FLAT_KEY] = given.pop(OBSERVATION)
+            began, clipped = time.perf_counter(), watch.clipped
+            actions = policy.chunk(given, self._deterministic, previous)
+            timing = {"infer_ms": 1000 * (time.perf_counter() - began)}
+            previous = actions[spec.execute - 1]
+            self.answered += 1
+            return pack(
+                {"actions": actions, "clipped": watch.clipped - clipped, "server_timing": timing}
+            )
+
+        return answer
 
     def _told(self, prompt: Any) -> Policy:
         """openpi's clients send a prompt to any policy, so one without tasks takes no notice."""

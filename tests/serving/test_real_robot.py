@@ -56,18 +56,18 @@ def test_actions_stay_near_the_datas_range_and_strange_joints_are_named_once(run
     policy.predict([0.1, 0.5])
     assert not caplog.records
     for _ in range(3):
-        action, _ = policy.predict([0.1, 45])
+        action, _ = policy.predict([0.1, 3])
     assert action[1] == pytest.approx(elbow.max() + 0.05 * np.ptp(elbow))
     assert policy.watch.report() == {"elbow": 0.75}
     far, clipped = caplog.messages
-    assert "elbow is 45" in far
+    assert "elbow is 3" in far
     assert "shoulder" not in far
     assert "for elbow was beyond its limit" in clipped
 
 
 def test_a_users_limits_replace_the_stored_ones(module_cli, run):
     policy = fastwam.load_policy(run, task=TASKS[0], limits={"high": [0.0, 50]})
-    np.testing.assert_allclose(policy.predict([0.5, 20])[0], [0, 20], atol=0.5)
+    np.testing.assert_allclose(policy.predict([0.5, 3])[0], [0, 3], atol=0.5)
     module_cli.ok(*JOB, "steps=1", "limits.low=0.25", "limits.high=0.25", "run_dir=tight")
     assert (fastwam.load_policy(module_cli.cwd / "tight").predict([0, 0])[0] == 0.25).all()
 
@@ -79,6 +79,9 @@ def test_a_users_limits_replace_the_stored_ones(module_cli, run):
         ({"low": [0, 0, 0]}, "has 3 values, but an action has 2"),
         ({"low": 5}, "low limit of shoulder, 5, is above"),
         ({"high": np.nan}, "finite number"),
+        ({"speed": {"elbow": 0}}, "limits.speed for elbow must be above 0"),
+        ({"speed": "0.1"}, "finite number"),
+        ({"sped": 1}, "Did you mean speed"),
     ],
 )
 def test_limits_that_make_no_sense_are_refused(run, limits, cause):
