@@ -34,9 +34,9 @@ class ShiftedChunks(Wrapper):
 
     def step(self, action: Any) -> Step:
         space: Any = self.env.action_space
-        chunk = (self._chunk + self._reach * action).reshape(-1, *space.shape)
+        chunk = self._base.limit(self._chunk + self._reach * action, self._seen[-1])
         total, own_total, sim_steps = 0.0, 0.0, 0
-        for shifted in chunk.clip(space.low, space.high):
+        for shifted in chunk.reshape(-1, *space.shape):
             obs, reward, terminated, truncated, info = self.env.step(shifted)
             self._seen.append(self._base.spec.read(obs)[0])
             total += float(reward)

@@ -32,7 +32,7 @@ class Graph(nn.Module):
             raise InputError("A recurrent policy has a state, which the ONNX file cannot keep.")
         self._guard, self._check_inputs = policy.watch.guard, policy.check_inputs
         limited = [limit for limit in spec.speed_limits if math.isfinite(limit.speed)]
-        if limited and spec.execute == 1 and not any(limit.position for limit in limited):
+        if limited and spec.execute == 1 and not any(x.position and x.is_read for x in limited):
             raise InputError(
                 "limits.speed would do nothing in this ONNX file, which gives one action at a time "
                 "and knows neither the last one nor the joints' positions. Serve the policy, or "

@@ -61,22 +61,21 @@ def export_onnx(policy: Policy, out: Path) -> tuple[dict[Path, bytes], str]:
 def _fail_on_faults(graph: "GraphProto", names: list[str], refusals: list[str]) -> None:
     """Make a run fail if a flag is set, and leave only the outputs called `names`.
 
-    ONNX has no assertion, but an index out of bounds is an error that gives its node's name. So the
-    outputs pass through a `Gather` for each flag, on an axis of length 1, named after the cause.
+    ONNX has no assertion, but a `Reshape` to another size is an error that gives its node's name. So
+    the outputs pass through one for each flag, which adds the flag to their shape.
     """
     from onnx.helper import make_node
 
     flags = [output.name for output in graph.output[len(names) :]]
     del graph.output[len(names) :]
-    graph.node.append(make_node("Constant", [], ["/first_axis"], value_ints=[0]))
     for output, name in zip(graph.output, names, strict=True):
-        value = output.name
+        value, shape = output.name, f"/{name}_shape"
+        graph.node.append(make_node("Shape", [value], [shape]))
         for index, (flag, refusal) in enumerate(zip(flags, refusals, strict=True)):
-            wrapped, checked = f"/{name}_wrapped_{index}", f"/{name}_checked_{index}"
-            graph.node.append(make_node("Unsqueeze", [value, "/first_axis"], [wrapped]))
-            graph.node.append(
-                make_node("Gather", [wrapped, flag], [checked], f"No {name}: {refusal}")
-            )
+            wanted, checked = f"{shape}_{index}", f"/{name}_checked_{index}"
+            cause = f"No {name}: {refusal}"
+            graph.node.append(make_node("Add", [shape, flag], [wanted]))
+            graph.node.append(make_node("Reshape", [value, wanted], [checked], cause))
             value = checked
         graph.node.append(make_node("Identity", [value], [name]))
         output.name = name

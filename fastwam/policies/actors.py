@@ -15,7 +15,7 @@ from fastwam.envs.normalize import FLAT_KEY, ObservationNormalizer
 from fastwam.policies.chunk_network import ChunkNetwork
 from fastwam.policies.codec import Codec
 from fastwam.policies.spec import TASK_INDEX, Spec
-from fastwam.policies.speed import places
+from fastwam.policies.speed import places, unread_places
 from fastwam.policies.undo import undo
 
 
@@ -94,6 +94,7 @@ class ChunkActor(Actor):
     ) -> Spec:
         layout = self.codec.layout
         inputs, first = layout.inputs(), layout.first_action
+        angles = {places(layout.state)[index] for index in layout.angles}
         return Spec(
             *(observations, actions, inputs, execute, tuple(layout.cameras)),
             horizon=layout.horizon,
@@ -103,7 +104,7 @@ class ChunkActor(Actor):
             action_names=tuple(layout.joints(layout.action)),
             ranges={key: np.array(ends) for key, ends in layout.ranges.items()},
             first_action={PREVIOUS + key: np.array(x, np.float32) for key, x in first.items()},
-            angles=tuple(places(layout.state)[index] for index in layout.angles),
+            unbounded=frozenset(angles | unread_places(layout)),
         )
 
     def forward(self, inputs: dict[str, Tensor], deterministic: bool) -> Tensor:

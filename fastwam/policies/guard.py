@@ -45,8 +45,8 @@ class StateCheck:
         sizes, magnitudes = high - low, np.abs([low, high, high - low]).max(0)
         usual = np.median(magnitudes[magnitudes > 0]) if magnitudes.any() else 0.0
         dims = places({key: len(low)})
-        # A speed or a force has no natural bound, and an angle that wraps may count whole turns.
-        is_bounded = [may_be_position(x, spec.names) and x not in spec.angles for x in dims]
+        # A speed or a force has no natural bound.
+        is_bounded = [may_be_position(x, spec.names) and x not in spec.unbounded for x in dims]
         scales = np.maximum(sizes, _LEAST_RANGE * np.median(sizes)) + 1e-3
         magnitudes = magnitudes.clip(min=max(usual, _LEAST_MAGNITUDE))
         self._range, self._magnitude = (
@@ -56,9 +56,10 @@ class StateCheck:
         self._is_large = torch.tensor(is_bounded) & (self.low.abs().maximum(self.high) > math.tau)
         self._may_shrink = bool(self._is_large.any())
         joints = {limit.position: limit for limit in spec.speed_limits}
-        is_missing = [dim in joints and joints[dim].is_missing for dim in dims]
+        would_jump = [x in joints and (joints[x].is_missing or not joints[x].is_read) for x in dims]
+        parked = torch.tensor(np.where(would_jump, _PARKED * scales, np.inf), dtype=torch.float32)
         self._is_joint = torch.tensor([dim in joints for dim in dims])
-        self._lacks_limit = torch.tensor(is_missing) if any(is_missing) else None
+        self._parked = parked if any(would_jump) else None
 
     def unusual(self, values: Tensor) -> Tensor:
         return self._outside(values, _CLEARLY * self._range)
@@ -71,13 +72,12 @@ class StateCheck:
             yield Fault(self.key, cause, self._fits_if_scaled(values, factor))
         cause = "is outside the training range. Its joints seem to be in another order"
         yield Fault(self.key, cause, self._fits_if_reordered(values))
-        if self._lacks_limit is not None:
+        if self._parked is not None:
             cause = (
-                "is outside the training range, and this checkpoint has no speed limit that would "
-                "bring the arm back slowly. Move the arm into that range, or set limits.speed"
+                "is outside the training range, and this policy would jump back in one step. Move "
+                "the arm into that range or, if the policy reads its joints, set limits.speed"
             )
-            parked = self._outside(values, _PARKED * self._range)
-            yield Fault(self.key, cause, parked & self._lacks_limit)
+            yield Fault(self.key, cause, self._outside(values, self._parked))
 
     def _outside(self, values: Tensor, slack: Tensor) -> Tensor:
         return (values < self.low - slack) | (values > self.high + slack)
@@ -115,9 +115,9 @@ class Guard:
         limits = spec.speed_limits
         self.limits_speed = any(math.isfinite(limit.speed) for limit in limits)
         self._speed = torch.tensor([limit.speed for limit in limits])
-        self._positions = [limit.position for limit in limits]
-        self._has_position = torch.tensor([limit.position is not None for limit in limits])
-        self._max_offset = torch.tensor([x.max_offset if x.position else math.inf for x in limits])
+        self._positions = [limit.position if limit.is_read else None for limit in limits]
+        self._has_position = torch.tensor([place is not None for place in self._positions])
+        self._max_offset = torch.tensor([limit.max_offset for limit in limits])
 
     def faults(self, inputs: Mapping[str, Tensor]) -> Iterator[Fault]:
         """Yield the checks that an observation is of the kind that the policy was trained on."""

@@ -7,9 +7,11 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from fastwam.data.episodes import Arrays
 from fastwam.data.normalizer import CLAMP
 from fastwam.envs.normalize import FLAT_KEY
 from fastwam.policies.actors import Actor, ChunkActor, StepActor
+from fastwam.policies.guard import Guard
 from fastwam.policies.spec import Spec
 
 
@@ -30,7 +32,7 @@ class Base(nn.Module):
     def __init__(self, actor: ChunkActor, spec: Spec, scale: float) -> None:
         super().__init__()
         self.actor, self.spec, self.scale = actor.requires_grad_(False), spec, scale
-        bounds = spec.action_space
+        self._guard, bounds = Guard(spec), spec.action_space
         assert isinstance(bounds, spaces.Box)
         for name, bound in (("low", bounds.low), ("high", bounds.high)):
             self.register_buffer(name, torch.tensor(bound.ravel()).float().to(actor.device))
@@ -42,6 +44,11 @@ class Base(nn.Module):
     def reach(self) -> Tensor:
         """The largest shift of each action value, in the robot's units."""
         return self.scale * (self.high - self.low) / 2
+
+    def limit(self, chunk: np.ndarray, inputs: Arrays) -> np.ndarray:
+        """Return a shifted (execute, A) chunk within the limits, for one env's `inputs`."""
+        tensors = {key: torch.from_numpy(values) for key, values in inputs.items()}
+        return self._guard.limit(torch.from_numpy(chunk)[None], tensors)[0].numpy()
 
     def on(self, device: torch.device) -> "Base":
         """Return it on that device. The envs keep their own on the CPU."""

@@ -1,5 +1,6 @@
 """What a policy takes and gives, and the check of an observation against that."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -38,7 +39,8 @@ class Spec:
         has_own_limits: Whether the limits come from the data or the user, and not from an env.
         speed_limits: One for each dimension of an action, or none at all.
         camera_frames: What each camera's frames were like in training, where that is known.
-        angles: The state values that wrap around.
+        unbounded: The state values that may be right far outside their training range: angles
+            that wrap around, and placeholders for values that the policy does not read.
     """
 
     observation_space: spaces.Space[Any]
@@ -57,7 +59,7 @@ class Spec:
     has_own_limits: bool = False
     speed_limits: tuple[SpeedLimit, ...] = ()
     camera_frames: dict[str, Camera] = field(default_factory=dict)
-    angles: tuple[Place, ...] = ()
+    unbounded: frozenset[Place] = frozenset()
 
     @property
     def joints(self) -> tuple[str, ...]:
@@ -84,6 +86,7 @@ class Spec:
         self, observation: Any, steps: tuple[int, ...], optional: Collection[str]
     ) -> tuple[Arrays, bool]:
         given = dict(observation) if isinstance(observation, Mapping) else {FLAT_KEY: observation}
+        given |= self._named_joints(given)
         wanted = {key: x for key, x in self.inputs.items() if key in given or key not in optional}
         vectors = {key: part for key, part in wanted.items() if key not in self.cameras}
         if self.first_action:  # an env's array does not hold the previous action
@@ -108,6 +111,15 @@ class Spec:
         is_batch = bool(leading.pop())
         place = (slice(None) if is_batch else None, slice(None) if steps else None)
         return {key: x[place] for key, x in arrays.items()}, is_batch
+
+    def _named_joints(self, given: Mapping[Any, Any]) -> dict[str, Any]:
+        """Return the inputs whose joints are keys of the observation, as in LeRobot's robots."""
+        counts = Counter(name for names in self.names.values() for name in names)
+        return {
+            key: given
+            for key, names in self.names.items()
+            if key not in given and any(name in given and counts[name] == 1 for name in names)
+        }
 
     def _checked(
         self, key: str, value: Any, space: spaces.Space[Any], steps: tuple[int, ...]
@@ -146,6 +158,8 @@ class Spec:
 
 def _by_name(key: str, values: Mapping[Any, Any], names: list[str]) -> np.ndarray:
     """Put the joints in the policy's order, on the last axis."""
+    if len(set(names)) < len(names):
+        raise InputError(f"Some joints of {key} have the same name, so it must be an array.")
     if missing := [name for name in names if name not in values]:
         raise InputError(f"The observation's {key} lacks {', '.join(missing)}.")
     try:

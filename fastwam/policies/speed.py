@@ -38,6 +38,8 @@ class SpeedLimit:
         is_rotation: It may flip its sign or wrap around, and the values between are other
             rotations, so it can have no limit.
         is_missing: It needs a limit, but its checkpoint is older than speed limits.
+        is_read: Whether the policy reads the position. If not, callers may give a placeholder for
+            it, so no action is moved towards it.
     """
 
     speed: float = math.inf
@@ -46,6 +48,7 @@ class SpeedLimit:
     lag: float = 0.0
     is_rotation: bool = False
     is_missing: bool = False
+    is_read: bool = True
 
     @property
     def max_offset(self) -> float:
@@ -81,6 +84,11 @@ def position_candidates(layout: Layout) -> list[Place]:
     return [place for place in places(measured) if may_be_position(place, layout.names)]
 
 
+def unread_places(layout: Layout) -> set[Place]:
+    """Return the state values that neither the network nor a transform reads."""
+    return set(places(layout.state)[layout.state_dims :]) - set(_relative_places(layout).values())
+
+
 def rotation_places(layout: Layout) -> set[Place]:
     """Return the dimensions of an action that the transforms treat as rotations."""
     origins = {key: places({key: size}) for key, size in layout.action.items()}
@@ -107,7 +115,7 @@ def unmeasured_limits(layout: Layout, stats: Stats | None, has_env: bool) -> tup
     the state value with its name, or else in its place, has much the same range.
     """
     candidates, rotations = position_candidates(layout), rotation_places(layout)
-    relative = _relative_places(layout)
+    relative, unread = _relative_places(layout), unread_places(layout)
     limits = []
     for joint in places(layout.action):
         name, size = name_of(joint, layout.names), layout.action[joint[0]]
@@ -118,7 +126,11 @@ def unmeasured_limits(layout: Layout, stats: Stats | None, has_env: bool) -> tup
         if position is None or joint in rotations or not may_be_position(joint, layout.names):
             limits.append(SpeedLimit(is_rotation=joint in rotations))
         else:
-            limits.append(SpeedLimit(position=position, is_missing=not has_env))
+            limits.append(
+                SpeedLimit(
+                    position=position, is_missing=not has_env, is_read=position not in unread
+                )
+            )
     return tuple(limits)
 
 

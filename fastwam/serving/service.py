@@ -42,7 +42,8 @@ class Service:
             given, spec, watch = unpack(message), self.policy.spec, self.policy.watch
             policy = self._told(given.pop(_PROMPT, None))
             if OBSERVATION in given and OBSERVATION not in spec.inputs:
-                given[FLAT_KEY] = given.pop(OBSERVATION)
+                flat = given.pop(OBSERVATION)
+                given |= flat if isinstance(flat, dict) else {FLAT_KEY: flat}
             began, clipped = time.perf_counter(), watch.clipped
             actions = policy.chunk(given, self._deterministic, previous)
             timing = {"infer_ms": 1000 * (time.perf_counter() - began)}

@@ -4,6 +4,7 @@ The limits leave room for every step of the demonstrations, so they change only 
 unlike any of those.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,6 +19,7 @@ from fastwam.policies.speed import (
     places,
     position_candidates,
     rotation_places,
+    unread_places,
 )
 
 _HEADROOM = 1.5  # times the largest step
@@ -29,6 +31,7 @@ _EXPECTED_ERROR, _UNEXPECTED_ERROR = 0.8, 0.5
 # For a joint that hardly moves, these shares of the others' deviation take the place of its own.
 _STILL_NOISE, _STILL_SAG = 0.05, 0.2
 _AT_REST, _NEARLY_ALL = 0.1, 0.999  # quantiles of the steps' sizes, and of the tracking errors
+_USUAL_STEP, _LEAST_JUMP = 0.9, 10  # a quantile of the steps' sizes, and a multiple of that
 
 
 def measure_speed_limits(
@@ -39,20 +42,38 @@ def measure_speed_limits(
     parents = dict(zip(joints, inherited, strict=False))
     positions = {joint: limit.position for joint, limit in parents.items() if limit.position}
     positions |= _find_positions(episodes, layout)
+    angles = {places(layout.state)[index] for index in layout.angles}
+    rotations |= {j for j, place in positions.items() if place in angles or _flips(episodes, j)}
     positions = {joint: place for joint, place in positions.items() if joint not in rotations}
     motions = {joint: _motion(episodes, joint, place) for joint, place in positions.items()}
     speeds = {joint: _HEADROOM * float(steps.max()) for joint, (steps, _) in motions.items()}
     moving = [speed for speed in speeds.values() if speed]
 
-    limits = {j: parents.get(j) or SpeedLimit(is_rotation=j in rotations) for j in joints}
+    limits = {joint: parents.get(joint, SpeedLimit()) for joint in joints}
+    limits |= dict.fromkeys(rotations, SpeedLimit(is_rotation=True))
     for joint, (steps, errors) in motions.items() if moving else ():
         speed = max(speeds[joint], _LEAST_SPEED * float(np.median(moving)))
         sag = float(np.median(errors[steps <= np.quantile(steps, _AT_REST)]))
         error = float(np.quantile(errors, _NEARLY_ALL))
         if (old := limits[joint]).position and np.isfinite(old.speed):
             speed, error = max(speed, old.speed), max(error, old.max_offset - old.speed)
-        limits[joint] = SpeedLimit(speed, positions[joint], sag, max(error - sag, 0.0) / speed)
+        lag, is_read = max(error - sag, 0.0) / speed, positions[joint] not in unread_places(layout)
+        limits[joint] = SpeedLimit(speed, positions[joint], sag, lag, is_read=is_read)
     return tuple(limits.values())
+
+
+def _flips(episodes: Sequence[Episode], joint: Place) -> bool:
+    """Say whether it ever jumps to its negative or by a whole turn, as rotations do.
+
+    A gripper may do that too, but it is at rest otherwise.
+    """
+    targets = [episode.action[joint[0]][:, joint[1]] for episode in episodes]
+    before, after = (np.concatenate([x[part] for x in targets]) for part in np.s_[:-1, 1:])
+    steps = np.abs(after - before)
+    misses = np.abs([after + before, steps - math.tau, steps - 360]).min(0)
+    if not steps.size or not (usual := np.quantile(np.minimum(steps, misses), _USUAL_STEP)):
+        return False
+    return bool(((steps > _LEAST_JUMP * usual) & (misses < _LEAST_JUMP / 3 * usual)).any())
 
 
 def _motion(episodes: Sequence[Episode], joint: Place, position: Place) -> tuple[np.ndarray, ...]:
