@@ -55,9 +55,10 @@ def test_a_classifier_that_holds_only_first_frames_trains_without_refits(cli):
     assert "holds no videos to refit on" in cli.ok("train", *job).stdout
 
 
-def test_a_spec_of_format_1_keeps_every_entry():
-    stored = json.loads((FIXTURES / "spec_v1.json").read_text())
-    assert describe_policy(load_policy(FIXTURES / "bc_v1").spec).items() >= stored.items()
+def test_a_spec_of_format_2_only_adds_to_format_1():
+    first, second = (json.loads((FIXTURES / f"spec_v{n}.json").read_text()) for n in (1, 2))
+    assert describe_policy(load_policy(FIXTURES / "bc_v1", limits={"speed": 0.5}).spec) == second
+    assert second == first | {"format_version": 2, "action": first["action"] | {"speed": [0.5]}}
 
 
 def test_a_run_of_format_1_from_frames_and_a_learned_reward_still_acts_and_resumes(cli):

@@ -61,7 +61,7 @@ def export_onnx(policy: Policy, out: Path) -> tuple[dict[Path, bytes], str]:
 def _fail_on_faults(graph: "GraphProto", names: list[str], refusals: list[str]) -> None:
     """Make a run fail if a flag is set, and leave only the outputs called `names`.
 
-    ONNX has no assertion, but a `Reshape` to another size is an error that gives its node's name. So
+    ONNX has no assertion, but a `Reshape` to another size is an error that names its node. So
     the outputs pass through one for each flag, which adds the flag to their shape.
     """
     from onnx.helper import make_node

@@ -119,14 +119,16 @@ def _find_positions(episodes: Sequence[Episode], layout: Layout) -> dict[Place, 
 
 
 def _in_order(joints: list[Place], candidates: list[Place], error: np.ndarray) -> np.ndarray:
-    """Mark the run of state values that best matches each action key, value for value."""
+    """Mark the run of state values that best matches each action key, if most of it does."""
     marks = np.zeros(error.shape, bool)
     gain = np.nan_to_num(_EXPECTED_ERROR - error).clip(min=0)
     for key in dict(joints):
         rows = np.flatnonzero([joint[0] == key for joint in joints])
         shifts = range(1 - len(rows), len(candidates))
         shift = max(shifts, key=gain[rows].trace)
-        marks[rows] = np.eye(len(rows), len(candidates), shift, bool) & gain[rows].any()
+        moving = np.isfinite(error[rows, 0]).sum()
+        if 2 * (gain[rows] > 0).trace(shift) >= max(moving, 1):
+            marks[rows] = np.eye(len(rows), len(candidates), shift, bool)
     return marks
 
 

@@ -5,17 +5,28 @@ import runpy
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
 import fastwam
 from fastwam.data import load_episodes
 from fastwam.errors import InputError
+from fastwam.policies.layout import Layout
+from fastwam.policies.limits import Limits
+from fastwam.policies.policy import Policy
+from fastwam.policies.speed import unmeasured_limits
+from fastwam.serving.messages import pack, unpack
+from fastwam.serving.service import Service
 from tests.conftest import ROOT
+from tests.data.layouts import write_robomimic
 from tests.serving.robots import JOINTS, TASKS, serving, write_arm
+from tests.test_stored_formats import FIXTURES
 
+STATE = "observation.state"
 LOOP = ROOT / "examples/control_loop.py"
 JOB = ["train", "env=none", "algo=bc", "data.path=arm", "data.horizon=1", "algo.execute=1"]
 
@@ -98,6 +109,49 @@ def test_the_onnx_file_describes_itself_and_keeps_to_that(exported):
     actions = session.run(["action"], inputs)[0]
     np.testing.assert_allclose(actions, [[0.1, -0.5], [-0.1, -0.5]], atol=0.01)
     assert str(ROOT).encode() not in exported.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("joints", "task", "cause"),
+    [([0, np.nan], 0, "holds a NaN"), ([30, -45], 0, "other units"), ([0, 0], 2, "")],
+)
+def test_the_onnx_file_gives_no_action_for_a_bad_observation(exported, joints, task, cause):
+    inputs = {"observation": np.float32([[0, 0], joints]), "task_index": np.array([0, task])}
+    with pytest.raises((Fail, InvalidArgument), match=cause):
+        onnxruntime.InferenceSession(exported).run(["chunk"], inputs)
+
+
+def test_predict_the_server_and_onnx_bring_a_parked_arm_back_alike(module_cli):
+    paths = np.linspace([[-35, -25]] * 5, [[5, -5]] * 5, 41, axis=1, dtype=np.float32)
+    write_robomimic(module_cli.cwd / "a.hdf5", [{"action": x[1:], STATE: x[:-1]} for x in paths])
+    module_cli.ok("train", "env=none", "algo=bc", "data.path=a.hdf5", "steps=1", "run_dir=slow")
+    module_cli.ok("export", "checkpoint=slow", "out=slow.onnx")
+    policy, parked = fastwam.load_policy(module_cli.cwd / "slow"), np.float32([-100, 20])
+    session = onnxruntime.InferenceSession(module_cli.cwd / "slow.onnx")
+    expected = parked + np.outer([1, 2, 3, 4], [1.5, -0.75])
+    served = unpack(Service(policy).session()(pack({"observation": parked})))["actions"]
+    for chunk in (served[:4], session.run(["chunk"], {"observation": parked[None]})[0][0]):
+        np.testing.assert_allclose(chunk, expected, atol=1e-3)
+    np.testing.assert_allclose(policy.predict(parked)[0], expected[0], atol=1e-3)
+
+
+def test_an_old_checkpoint_refuses_a_parked_arm_until_it_has_a_speed_limit():
+    layout = json.loads((FIXTURES / "bc_v1/layout.json").read_text())
+    layout["transforms"] = [{"type": "relative_joints", "dims": [0]}]
+    limits = unmeasured_limits(Layout(**layout), None, has_env=False)
+    old = fastwam.load_policy(FIXTURES / "bc_v1")
+    spec = replace(old.spec, speed_limits=limits)
+    with pytest.raises(InputError, match=r"set limits\.speed"):
+        replace(Policy.of(spec, old.actor), check_inputs=True).predict([3, 7])
+    limited = replace(Policy.of(Limits(speed=0.1).apply(spec), old.actor), check_inputs=True)
+    assert limited.predict([3, 7])[0] == pytest.approx(2.9)
+
+
+def test_the_server_matches_joints_by_name(run):
+    answer = Service(fastwam.load_policy(run, task=TASKS[0])).session()
+    named = {"elbow": -0.3, "shoulder": 0.2}
+    for message in ({STATE: named}, {"observation": named}, named):
+        np.testing.assert_allclose(unpack(answer(pack(message)))["actions"], [[0.3, -0.2]], atol=0.01)
 
 
 def test_the_example_runs_on_both_without_torch_or_fastwam(module_cli, exported):
