@@ -12,17 +12,19 @@ import shutil
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryFile, mkdtemp
 
 import numpy as np
 from filelock import FileLock
 
+from fastwam.data.cache_space import ENTRY_SUFFIX, CacheSpace, Claim
 from fastwam.data.episodes import Episode, LazyFrames
-from fastwam.data.footage import Footage, Resolution, resize_frames
+from fastwam.data.footage import Footage, Resolution, forget_blocks, resize_frames
 from fastwam.errors import InputError
 from fastwam.runs.installation import cache_folder
 from fastwam.runs.log import AT_ONCE
@@ -42,6 +44,7 @@ class _Entry:
     path: Path
     footage: Footage
     resolution: Resolution
+    claim: Claim  # which lasts as long as some episode holds one of its entries
 
     @property
     def size(self) -> int:
@@ -51,7 +54,7 @@ class _Entry:
         return self.path.exists() and self.path.stat().st_size == self.size
 
     def __call__(self) -> np.ndarray:
-        """Map the frames. Those that are read leave memory again with the map."""
+        """Map the frames. The map holds a file descriptor, and their memory, while it is kept."""
         shape = (self.footage.length, *reversed(self.resolution), 3)
         return np.memmap(self.path, np.uint8, "r", shape=shape)
 
@@ -85,26 +88,27 @@ def with_scaled_frames(
     episodes: Sequence[Episode], cameras: Sequence[str], resolution: Resolution
 ) -> list[Episode]:
     """Return `episodes` with just those cameras, whose frames are then quick to look up."""
-    folder, stamp = _writable(cache_folder() / "frames") if cameras else Path(), cache(_stamp)
-
-    def source(episode: Episode, camera: str) -> Callable[[], np.ndarray]:
+    sources: list[dict[str, Callable[[], np.ndarray]]] = [{} for _ in episodes]
+    uncached: list[tuple[int, str, Footage]] = []
+    # Episodes that lie side by side in a file are decoded in turn, so each block is read once.
+    in_turn = sorted(enumerate(episodes), key=lambda x: (x[1].about.source, x[1].number or 0))
+    for camera, (index, episode) in product(cameras, in_turn):
         found = _source(episode, camera)
-        if isinstance(found, _Entry) and found.resolution == resolution:
-            return found
-        if not isinstance(found, Footage):  # frames that a program holds in memory
-            return partial(np.asarray, resize_frames(episode.frames[camera], resolution))
-        facts = (_VERSION, [*map(stamp, found.files)], found.part, found.length, resolution)
-        name = hashlib.sha256(repr(facts).encode()).hexdigest()
-        return _Entry(folder / f"{name}.rgb", found, resolution)
-
-    sources = [{camera: source(episode, camera) for camera in cameras} for episode in episodes]
-    entries = {x.path: x for each in sources for x in each.values() if isinstance(x, _Entry)}
-    if missing := [entry for entry in entries.values() if not entry.is_whole()]:
-        try:
-            _fill(folder, missing)
-        except OSError as error:
-            raise InputError(f"Frames cannot be cached in {folder}: {error}. {_ADVICE}") from error
-    return [replace(e, frames=LazyFrames(own)) for e, own in zip(episodes, sources, strict=True)]
+        if isinstance(found, Footage):
+            uncached.append((index, camera, found))
+        elif isinstance(found, _Entry) and found.resolution == resolution:
+            sources[index][camera] = found
+        else:  # frames that a program holds in memory
+            frames = resize_frames(episode.frames[camera], resolution)
+            is_mapped = isinstance(frames, np.memmap)  # which would keep its file open
+            sources[index][camera] = partial(np.asarray, np.array(frames) if is_mapped else frames)
+    entries = _cached([footage for *_, footage in uncached], resolution) if uncached else []
+    for (index, camera, _), entry in zip(uncached, entries, strict=True):
+        sources[index][camera] = entry
+    return [
+        replace(episode, frames=LazyFrames({camera: own[camera] for camera in cameras}))
+        for episode, own in zip(episodes, sources, strict=True)
+    ]
 
 
 def frames_digest(episode: Episode, camera: str) -> bytes:
@@ -124,17 +128,45 @@ def stored_resolution(episode: Episode, camera: str) -> Resolution:
     return width, height
 
 
-@cache
-def _writable(folder: Path) -> Path:
-    """Return `folder`, or one for this process alone: compute nodes often have a read-only home."""
+def _cached(footage: Sequence[Footage], resolution: Resolution) -> list[_Entry]:
+    """Return an entry for each, after downloading and decoding what the cache lacks."""
+    for download in {each.download for each in footage if each.download}:
+        download(file for each in footage for file in each.files)
+    space, stamp = _space(cache_folder() / "frames"), cache(_stamp)
+    facts = ((_VERSION, [*map(stamp, x.files)], x.part, x.length, resolution) for x in footage)
+    names = [hashlib.sha256(repr(each).encode()).hexdigest() for each in facts]
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        claim = space.claim(names)
+        entries = [
+            _Entry(space.folder / f"{name}{ENTRY_SUFFIX}", each, resolution, claim)
+            for name, each in zip(names, footage, strict=True)
+        ]
+        missing = list({entry.path: entry for entry in entries if not entry.is_whole()}.values())
+        space.make_room(sum(entry.size for entry in missing))
+        if missing:
+            _fill(space.folder, missing)
+        with suppress(PermissionError):  # another user's entries keep their place in the queue
+            for entry in entries:
+                os.utime(entry.path)
+    except OSError as error:
+        raise InputError(
+            f"Frames cannot be cached in {space.folder}: {error}. {_ADVICE}"
+        ) from error
+    return entries
+
+
+@cache
+def _space(folder: Path) -> CacheSpace:
+    """Use `folder`, or one for this process alone: compute nodes often have a read-only home."""
+    try:
+        space = CacheSpace(folder)
         TemporaryFile(dir=folder).close()
     except OSError as error:
         log.warning("Frames are decoded for this run alone, as the cache is unusable: %s", error)
-        folder = Path(mkdtemp(prefix="fastwam_frames_"))
-        atexit.register(shutil.rmtree, folder)
-    return folder
+        own = Path(mkdtemp(prefix="fastwam_frames_"))
+        atexit.register(shutil.rmtree, own)
+        return CacheSpace(own / folder.name)
+    return space
 
 
 def _source(episode: Episode, camera: str) -> object:
@@ -171,3 +203,4 @@ def _fill(folder: Path, entries: Sequence[_Entry]) -> None:
     finally:
         cancelled.set()
         pool.shutdown(cancel_futures=True)
+        forget_blocks()

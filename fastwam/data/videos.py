@@ -1,13 +1,11 @@
 """Videos of a task as small square frames, from a folder of files or from a data set."""
 
-import subprocess
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-import imageio_ffmpeg
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -15,7 +13,7 @@ from fastwam.data.episodes import Episode
 from fastwam.data.footage import Resolution
 from fastwam.data.frame_cache import stored_resolution, with_scaled_frames
 from fastwam.data.readers.checks import reading
-from fastwam.data.readers.images import probe_video
+from fastwam.data.readers.video import probe_video, read_frames
 from fastwam.errors import InputError
 
 SUFFIXES = (
@@ -100,21 +98,17 @@ def _probe(file: Path) -> Resolution:
     return width, height
 
 
-def _decode(file: Path, resolution: Resolution) -> np.ndarray:
-    """Let ffmpeg scale, which is far faster than taking large frames from it."""
+def _decode(file: Path, resolution: Resolution) -> list[np.ndarray]:
     width, height = resolution
     cover = f"scale={width}:{height}:force_original_aspect_ratio=increase:flags=area"
-    source = ["-v", "error", "-xerror", "-i", str(file.absolute()), "-t", str(MOST_SECONDS)]
-    frames = ["-vf", f"{cover},format=rgb24,crop={width}:{height}", "-fps_mode", "passthrough"]
-    command = [imageio_ffmpeg.get_ffmpeg_exe(), *source, *frames, "-f", "rawvideo", "-"]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if done.returncode or done.stderr:
-        reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-        raise InputError(f"{file} cannot be read, and may be truncated: {reason}")
-    return np.frombuffer(done.stdout, np.uint8).reshape(-1, height, width, 3)
+    filters = f"{cover},format=rgb24,crop={width}:{height}"
+    with reading(file):
+        return list(read_frames(file, resolution, filters, ["-t", str(MOST_SECONDS)]))
 
 
-def _shrink(source: str, frames: np.ndarray, resolution: Resolution, size: int) -> np.ndarray:
+def _shrink(
+    source: str, frames: np.ndarray | list[np.ndarray], resolution: Resolution, size: int
+) -> np.ndarray:
     if len(frames) < 2:
         raise InputError(f"{source} has fewer than two frames.")
     kept = np.linspace(0, len(frames) - 1, min(len(frames), MOST_FRAMES)).round().astype(int)

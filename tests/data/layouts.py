@@ -27,11 +27,11 @@ def shade(frame):
     return np.array([20 + 14 * frame, 128, 230 - 14 * frame], np.uint8)
 
 
-def write_video(path, frames, codec="libx264"):
+def write_video(path, frames, codec="libx264", fps=FPS):
     path.parent.mkdir(parents=True, exist_ok=True)
     options = ["-crf", "5", "-g", "4", *(["-cpu-used", "8"] if codec == "libaom-av1" else [])]
     encoder = imageio_ffmpeg.write_frames(
-        str(path), (48, 32), fps=FPS, codec=codec, quality=None, output_params=options
+        str(path), (48, 32), fps=fps, codec=codec, quality=None, output_params=options
     )
     encoder.send(None)
     for frame in frames:
@@ -80,6 +80,12 @@ def write_lerobot(root, episodes, version="v2.1", fixed_size=False, codec=None, 
                 write_video(root / f"videos/{CAMERA}/{name}.mp4", frames, codec)
     info |= {"data_path": f"data/{file}.parquet", "video_path": f"videos/{{video_key}}/{file}.mp4"}
     (root / "meta/info.json").write_text(json.dumps(info))
+    return root
+
+
+def edit_info(root, **changes):
+    file = root / "meta/info.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
     return root
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import pytest
@@ -16,8 +17,9 @@ COMMIT = "a" * 40
 @pytest.fixture
 def hub(cli, tmp_path):
     """Serves lab/arm, and yields the server, whose `downloads` lists the files that were sent."""
-    root = write_lerobot(tmp_path / "arm", random_columns())
-    files = {x.relative_to(root).as_posix(): x.read_bytes() for x in root.rglob("*.*")}
+    root = write_lerobot(tmp_path / "arm", random_columns(), codec="libx264")
+    paths = filter(Path.is_file, root.rglob("*"))
+    files = {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
     blobs = {name: hashlib.sha1(content).hexdigest() for name, content in files.items()}
     tree = [{"type": "file", "path": k, "size": len(x), "oid": blobs[k]} for k, x in files.items()]
     facts = {"id": "lab/arm", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
@@ -57,9 +59,16 @@ def test_a_data_set_is_downloaded_once_and_then_serves_offline(cli, hub):
     job = ["env=none", "algo=bc", "data.path=hf://datasets/lab/arm", "steps=2"]
     assert f"at commit {COMMIT}" in cli.ok("train", *job, "run_dir=run").stdout
     cli.ok("train", "resume=run", "steps=4")
-    assert len(hub.downloads) == len(set(hub.downloads)) == 5
+    assert len(hub.downloads) == len(set(hub.downloads)) == 5  # and none of the videos
     cli.environ["HF_HUB_OFFLINE"] = "1"
     cli.ok("eval", "checkpoint=run")
+
+
+def test_only_the_videos_that_are_used_are_downloaded(cli, hub):
+    job = ["env=none", "algo=bc", "data.path=hf://datasets/lab/arm", "data.exclude=[1]", "steps=1"]
+    frames = ["algo.frames=true", "algo.image_size=24", "algo.batch_size=2", "algo.net_arch=[8]"]
+    cli.ok("train", *job, *frames, "run_dir=run")
+    assert sorted(name[-5:] for name in hub.downloads if ".mp4" in name) == ["0.mp4", "2.mp4"]
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,7 @@ def test_images_inside_the_table_are_frames(tmp_path, version):
         (lambda video: video.unlink(), "is missing"),
         (lambda video: video.write_bytes(LFS_POINTER), "Git LFS pointer"),
         (lambda video: video.write_bytes(video.read_bytes()[:200]), "may be truncated"),
-        (lambda video: write_video(video, range(6)), "has 6 steps, but should have 7"),
+        (lambda video: write_video(video, range(6)), "has 6 frames for 7 steps"),
     ],
 )
 def test_a_bad_video_is_reported_only_when_asked_for(tmp_path, damage, message):

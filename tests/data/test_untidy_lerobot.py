@@ -13,16 +13,18 @@ from fastwam.config.data import DataSettings
 from fastwam.data import load_episodes
 from fastwam.errors import InputError
 from fastwam.training.data import load_data
-from tests.data.layouts import CAMERA, FPS, random_columns, shade, write_lerobot, write_video
+from tests.data.layouts import (
+    CAMERA,
+    FPS,
+    edit_info,
+    random_columns,
+    shade,
+    write_lerobot,
+    write_video,
+)
 
 WRITTEN = random_columns()
 both_versions = pytest.mark.parametrize("version", ["v2.1", "v3.0"])
-
-
-def edit_info(root, **changes):
-    file = root / "meta/info.json"
-    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
-    return root
 
 
 def edit_listing(root, column, values):
@@ -84,14 +86,13 @@ def test_a_videos_first_episode_is_not_given_the_video_before_it(tmp_path):
         load_episodes(tmp_path)[1].frames[CAMERA]
 
 
-def test_a_video_that_runs_on_gives_its_first_frames_and_one_warning(tmp_path, caplog):
+def test_a_video_that_runs_on_gives_its_first_frames(tmp_path):
     write_lerobot(tmp_path, WRITTEN, codec="libx264")
     for number in (0, 1):
         write_video(tmp_path / f"videos/{CAMERA}/chunk-000/episode_00000{number}.mp4", range(2, 14))
     episodes = load_episodes(tmp_path)
     assert_shades(episodes[0], range(2, 7))
     assert_shades(episodes[1], range(2, 9))
-    assert len(caplog.records) == 1
 
 
 def test_an_episode_keeps_its_number_once_another_is_deleted(tmp_path, caplog):
@@ -256,9 +257,9 @@ def test_pooled_sets_have_their_joints_matched_by_name(tmp_path):
     np.testing.assert_array_equal(episodes[3].action["action"], episodes[0].action["action"])
 
 
-@pytest.mark.parametrize(("dtype", "is_read"), [(" Video ", True), ("vidoe", False)])
-def test_a_camera_is_never_dropped_in_silence_for_its_dtype(tmp_path, caplog, dtype, is_read):
+def test_a_camera_is_never_dropped_in_silence_for_its_dtype(tmp_path):
     write_lerobot(tmp_path, WRITTEN, codec="libx264")
-    edit_info(tmp_path, features={CAMERA: {"dtype": dtype, "shape": [32, 48, 3]}})
-    assert (CAMERA in load_episodes(tmp_path)[0].frames) is is_read
-    assert (f"its dtype {dtype!r} is not a camera's" in caplog.text) is not is_read
+    edit_info(tmp_path, features={CAMERA: {"dtype": " Video ", "shape": [32, 48, 3]}})
+    assert CAMERA in load_episodes(tmp_path)[0].frames
+    with pytest.raises(InputError, match="dtype must be video or image, not 'vidoe'"):
+        load_episodes(edit_info(tmp_path, features={CAMERA: {"dtype": "vidoe"}}))

@@ -1,11 +1,15 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import zarr
 
 from fastwam.data import load_episodes
+from fastwam.data.readers import read_episodes
+from fastwam.data.readers.selection import Selection
 from fastwam.errors import InputError
+from tests.data.layouts import shade, write_video
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (7, 8, 12, 3), np.uint8)
 
@@ -45,8 +49,67 @@ def test_a_flawed_buffer_is_refused(tmp_path, flaw, cause):
         load_episodes(write_zarr(tmp_path / "a.zarr", **flaw))
 
 
-def test_a_lost_chunk_does_not_pass_for_zeros_in_silence(tmp_path, caplog):
-    path = write_zarr(tmp_path / "a.zarr")
-    (path / "data/action/1.0").unlink()
-    load_episodes(path)
-    assert "data/action lacks 1 of its chunks" in caplog.text
+def test_a_real_robots_clock_and_stages_are_not_observations(tmp_path):
+    steps = np.arange(1.0, 8)[:, None]
+    clock = 1.7e9 + np.array([0, 0.1, 0.2, 600, 600.1, 600.3, 600.4])
+    arrays = {"robot_eef_pose": steps, "timestamp": clock, "stage": np.arange(7) // 4}
+    arrays |= {"robot0_demo_end_pose": steps, "abs_action": steps, "next_keypoint": steps}
+    path = write_zarr(tmp_path / "replay_buffer.zarr", **arrays)
+    shutil.rmtree(path / "data/state")
+    for number in (0, 1):
+        write_video(tmp_path / f"videos/{number}/0.mp4", range(14))
+
+    _, second = load_episodes(tmp_path)
+    assert (list(second.state), second.about.fps) == (["keypoint", "robot_eef_pose"], 10)
+    np.testing.assert_array_equal(second.timestamps, clock[3:])
+    colours = second.frames["camera_0"].mean((1, 2))
+    np.testing.assert_allclose(colours, [shade(frame) for frame in (0, 3, 9, 12)], atol=5)
+    assert "stage" in load_episodes(path, state_keys=["stage", "keypoint"])[0].state
+    stored = read_episodes(path, Selection(version=2))[0]
+    assert (set(stored.state), dict(stored.frames)) == ({*arrays, "keypoint"}, {})
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_lost_chunk_is_refused_with_the_episodes_that_lay_in_it(tmp_path, version, zipped):
+    path = write_zarr(tmp_path / "a.zarr", version, ends=(3, 5, 7))
+    (path / "data/action" / {2: "1.0", 3: "c/1/0"}[version]).unlink()
+    path = Path(shutil.make_archive(path, "zip", path)) if zipped else path
+    with pytest.raises(InputError, match=r"data/action lacks chunks.*'data.exclude=\[0,1\]'"):
+        load_episodes(path)
+    assert load_episodes(path, exclude=[0, 1])[0].action["action"].ravel().tolist() == [6, 7]
+    assert len(read_episodes(path, Selection(version=2))) == 3  # as a stored run began
+
+
+@pytest.mark.parametrize(
+    ("key", "values"),
+    [
+        ("action", [5, 0, 0, 0, 3, 4, 5]),  # a pause
+        ("reward", [0, 0, 0, 0, 0, 0, 10]),
+        ("keypoint", [1, 1, 0, 0, 1, 1, 1]),  # a flag
+        ("keypoint", [0] * 7),
+    ],
+)
+def test_a_chunk_that_zarr_had_no_need_to_write_is_not_missed(tmp_path, key, values):
+    path = write_zarr(tmp_path / "a.zarr", ends=(7,), **{key: np.float32(values)[:, None]})
+    assert not (path / f"data/{key}/1.0").exists()
+    (episode,) = load_episodes(path, state_keys=["state", "keypoint"])
+    found = episode.action | episode.state | {"reward": episode.reward}
+    assert found[key].ravel().tolist() == values
+
+
+def test_an_array_without_any_chunk_is_never_learned_from(tmp_path):
+    path = write_zarr(tmp_path / "a.zarr", state=np.zeros((7, 2)), pose=np.zeros((7, 2)))
+    with pytest.raises(InputError, match="data/state lacks chunks"):
+        load_episodes(path)
+    shutil.rmtree(path / "data/state")
+    assert list(load_episodes(path)[0].state) == ["keypoint"]
+
+
+def test_lost_frames_are_refused_when_they_are_used(tmp_path):
+    path = write_zarr(tmp_path / "a.zarr", img=FRAMES)
+    (path / "data/img/2.0.0.0").unlink()
+    first, second = load_episodes(path)
+    np.testing.assert_array_equal(first.frames["img"], FRAMES[:3])
+    with pytest.raises(InputError, match=r"data/img lacks chunks.*'data.exclude=\[1\]'"):
+        second.frames["img"]

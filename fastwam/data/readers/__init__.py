@@ -5,14 +5,20 @@ from collections.abc import Collection
 from pathlib import Path
 
 from fastwam.data.episodes import Demonstrations
-from fastwam.data.readers.hub import fetch, is_on_hub
+from fastwam.data.readers.hub import HubVideos, fetch, is_on_hub
 from fastwam.data.readers.selection import Selection
 from fastwam.errors import InputError, suggest
 
 _LEROBOT_FILE = "meta/info.json"
 _MINARI_FILES = ("data/main_data.hdf5", "main_data.hdf5")
-_ZARR_FILES = (".zgroup", "zarr.json")
+_ZARR_FILES = (".zgroup", "zarr.json", "replay_buffer.zarr/.zgroup", "replay_buffer.zarr/zarr.json")
 _ALOHA_FILES = ("episode_*.hdf5", "episode_*.h5")
+_UNREAD_FORMATS = {
+    "LeRobot's Lance storage format": ("*.lance", "data/*.lance"),
+    "the format of LeRobot v1": ("meta_data/info.json",),
+    "Minari's Arrow or Parquet format": ("data/metadata.json",),
+    "the RLDS format": ("*.tfrecord*", "*/*.tfrecord*"),
+}
 
 
 def load_episodes(
@@ -43,17 +49,18 @@ def load_episodes(
 
 
 def read_episodes(path: Path, selection: Selection) -> Demonstrations:
-    path = fetch(path) if is_on_hub(path) else path
+    path, hub = fetch(path) if is_on_hub(path) else (path, HubVideos())
     path = path.expanduser().absolute()  # frames may be read from another working folder
     # The readers are imported here to keep h5py, pyarrow and zarr out of training's start-up.
     if (path / _LEROBOT_FILE).exists():
         from fastwam.data.readers.lerobot import read_lerobot
 
-        episodes = read_lerobot(path, selection)
+        episodes = read_lerobot(path, selection, hub)
     elif _find(path, _ZARR_FILES) or (path.is_file() and path.name.endswith(".zarr.zip")):
         from fastwam.data.readers.zarr import read_zarr
 
-        episodes = read_zarr(path, selection)
+        marks = _find(path, _ZARR_FILES)
+        episodes = read_zarr(marks[0].parent if marks else path, selection, hub)
     else:
         from fastwam.data.readers.hdf5 import read_aloha, read_hdf5, unsupported
 
@@ -64,7 +71,9 @@ def read_episodes(path: Path, selection: Selection) -> Demonstrations:
         elif aloha := _find(path, _ALOHA_FILES):
             episodes = read_aloha(path, aloha, selection)
         else:
-            raise unsupported(path)
+            known = [name for name, marks in _UNREAD_FORMATS.items() if _find(path, marks)]
+            found = f" It seems to be in {known[0]}." if known else ""
+            raise InputError(f"{unsupported(path)}{found}")
     if not episodes:
         raise InputError(f"{path} holds no episode, or none that the settings choose.")
     return episodes

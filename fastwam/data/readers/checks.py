@@ -18,6 +18,10 @@ _IMAGE_FILES = (b"\xff\xd8\xff", b"\x89PNG")  # how they begin
 _IMAGE_NAME = re.compile(r"(?<![a-z])(images?|img|rgb|depth|segmentation|pixels)(?![a-z])", re.I)
 
 
+class DamageError(Exception):
+    """A decoder has met data that is not as it was written. `parsing` adds the place."""
+
+
 def locate(path: Path, episode: object = None) -> str:
     return str(path) if episode is None else f"{path} (episode {episode})"
 
@@ -42,6 +46,8 @@ def parsing(where: str) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except DamageError as error:
+        raise InputError(f"{where} is damaged: {error}") from error
     except KeyError as error:
         raise InputError(f"{where} lacks an entry: {error}") from error
     except (AttributeError, TypeError) as error:

@@ -1,7 +1,9 @@
 """One episode's group of an HDF5 file, in any of the layouts."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import h5py
@@ -84,6 +86,9 @@ class Group:
         is_all = layout.mirrors_env and not (selection.version > 2 and selection.state_keys)
         seen = list(values) if is_all else selection.observed(values)
         state = self._arrays({key: values[key] for key in seen}, rows)
+        if selection.version > 2:
+            for key, data in (acted | {key: values[key] for key in seen}).items():
+                _require_written(self.where, data, is_needed=key == "action" or seen == [key])
         state |= self._arrays(
             {k: x for k, x in others.items() if k in selection.state_keys}, stored
         )
@@ -191,9 +196,12 @@ class Group:
         for key, data in cameras.items():
             require_length(self.where, data.name, len(data), stored)
             name = self.node.name.rpartition("/")[2] or self.number
-            decode = partial(_read_frames, self.path, name, data.name, length, self.layout)
+            is_strict = self.selection.version > 2
+            decode = partial(_read_frames, self.path, name, data.name, self.layout, is_strict)
             part = f"{data.name} {self.layout.upside_down} {self.layout.encodes_bgr}"
-            footage[key] = Footage(length, (self.path,), part, decode, blame)
+            footage[key] = Footage(
+                length, (self.path,), part + " strict" * is_strict, decode, blame
+            )
         return LazyFrames(footage)
 
 
@@ -207,16 +215,43 @@ def _datasets(node: h5py.HLObject | None, name: str, prefix: str = "") -> Datase
     return found
 
 
+def _require_written(where: str, data: h5py.Dataset, is_needed: bool) -> None:
+    """A recorder that stops early leaves parts of an array unwritten, which HDF5 reads as zeros.
+
+    An array that is not `is_needed` may be wholly unwritten, as a placeholder.
+    """
+    if data.is_virtual or data.external or not data.size:
+        return
+    is_whole = data.id.get_storage_size() > 0
+    if is_whole and data.chunks:
+        counts = (math.ceil(n / size) for n, size in zip(data.shape, data.chunks, strict=True))
+        is_whole, is_needed = data.id.get_num_chunks() >= math.prod(counts), True
+    if is_needed and not is_whole:
+        raise InputError(
+            f"{where}: {data.name} was not written to its end, and would read as zeros."
+        )
+
+
 def _read_frames(
-    path: Path, name: object, key: str, length: int, layout: Layout, resolution: Resolution | None
+    path: Path,
+    name: object,
+    key: str,
+    layout: Layout,
+    is_strict: bool,
+    resolution: Resolution | None,
+    steps: np.ndarray,
 ) -> Stream:
-    with reading(path, name), h5py.File(path, "r") as file:
+    with reading(path, name) as where, h5py.File(path, "r") as file:
         data = file[key]
-        step = max(_BLOCK_FRAMES, data.chunks[0] if data.chunks else 0)
-        for start in range(0, length, step):
-            for frame in data[start : min(start + step, length)]:
+        if is_strict:
+            _require_written(where, data, is_needed=True)
+        size = max(_BLOCK_FRAMES, data.chunks[0] if data.chunks else 0)
+        for index, own in groupby(steps, lambda step: step // size):
+            block = data[index * size : (index + 1) * size]
+            for frame in (block[step % size] for step in own):
                 if data.ndim < 4:
-                    frame = decode_image(_file(frame))[..., :: -1 if layout.encodes_bgr else 1]
+                    frame = decode_image(_file(frame), is_strict)
+                    frame = frame[..., ::-1] if layout.encodes_bgr else frame
                 frame = frame if frame.shape[2] == 3 else frame.transpose(1, 2, 0)
                 yield frame[::-1] if layout.upside_down else frame
 

@@ -1,19 +1,18 @@
 """LeRobot folders, whose rows are in Parquet files and whose frames are videos or stills."""
 
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastwam.data.columns import commands, rival_commands, side_of
-from fastwam.data.episodes import Arrays, Demonstrations, Description, Episode, LazyFrames
-from fastwam.data.footage import Footage, Resolution, Stream
+from fastwam.data.episodes import Arrays, Demonstrations, Description, Episode
 from fastwam.data.readers.checks import is_picture, is_vector, locate, reading
-from fastwam.data.readers.images import decode_image, decode_video, is_deep
+from fastwam.data.readers.hub import HubVideos
+from fastwam.data.readers.lerobot_frames import Cameras
 from fastwam.data.readers.lerobot_meta import EPISODE, FRAME, TASK, Entry, Meta
 from fastwam.data.readers.parquet import column_rows, column_values, first_value, is_numeric
 from fastwam.data.readers.selection import Selection
@@ -21,11 +20,14 @@ from fastwam.data.readers.series import SERIES_NAMES, Series, with_frame_rate
 from fastwam.errors import InputError
 
 _REWARD, _DONE = "next.reward", "next.done"
+_ROW = "(row in the file)"
 _BOOKKEEPING = (EPISODE, FRAME, "index", TASK, "timestamp", _REWARD, _DONE)
 
 
-def read_lerobot(root: Path, selection: Selection) -> Demonstrations:
-    meta = Meta(root)
+def read_lerobot(root: Path, selection: Selection, hub: HubVideos) -> Demonstrations:
+    meta = Meta(root, hub)
+    if selection.version > 2:
+        meta.require_camera_types()
     entries = meta.entries()
     reader, episodes = _Reader(meta, selection, list(entries.values())), []
     splits = meta.splits(entries) if selection.version > 2 else None
@@ -40,13 +42,10 @@ class _Reader:
         self._read = lru_cache(2)(self._read_file)  # a packed file serves many episodes in turn
         self._about: Description | None = None
         self._places: dict[str, int] = {}  # of the columns, in the first file that has them
-        # Data sets are often shared without their videos. A camera with no file at all is left out.
-        videos = [(key, file) for entry in entries for key, (file, _) in entry.videos.items()]
-        self._filmed = {key for key, file in videos if file.exists()}
+        self._cameras = Cameras(meta, selection, entries)
 
     def episode(self, entry: Entry) -> Episode:
-        blame = partial(self._selection.blaming, entry.number)
-        with blame():
+        with self._selection.blaming(entry.number):
             file, table = self._rows(entry)
             where = locate(file, entry.number)
             table = self._in_time_order(where, entry, table)
@@ -58,7 +57,9 @@ class _Reader:
             )
             episode = self._with_series(episode, entry, table)
         self._require_action(episode)
-        return replace(episode, frames=self._frames(about, entry, file, len(table)))
+        return replace(
+            episode, frames=self._cameras.frames(episode, entry, file, table[_ROW].to_numpy())
+        )
 
     def _sides(self, columns: list[str]) -> tuple[list[str], list[str]]:
         """Return the action's columns and the state's."""
@@ -155,9 +156,10 @@ class _Reader:
         """Read the columns that episodes need, which leaves images on the disk."""
         selection = self._selection
         named = {*selection.action_keys, *selection.state_keys, *_BOOKKEEPING, *SERIES_NAMES}
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        with pq.ParquetFile(path, page_checksum_verification=selection.version > 2) as file:
             wanted = [c for c in file.schema_arrow if side_of(c.name) or c.name in named]
             table = file.read([c.name for c in wanted if self._holds_values(file, c)])
+        table = table.append_column(_ROW, pa.array(np.arange(len(table))))
         if not self._meta.is_packed:
             return {None: table}
         table = table.sort_by(EPISODE)  # stable, so steps keep their order
@@ -200,54 +202,7 @@ class _Reader:
         with reading(path), pq.ParquetFile(path) as file:
             unread = [c for c in file.schema_arrow if c.name not in (*arrays, *_BOOKKEEPING)]
             others = [column.name for column in unread if self._holds_values(file, column)]
-            cameras = {
-                c.name: "unread" for c in unread if is_numeric(c.type) and c.name not in others
-            }
-            for key in (key for key in meta.cameras("image") if key not in cameras):
-                is_there = key in file.schema_arrow.names
-                still = _still(meta.root, first_value(file, key).item()) if is_there else None
-                is_depth = meta.is_depth(key) or (still is not None and is_deep(still))
-                cameras[key] = "missing" if still is None else "depth" if is_depth else "colour"
-        for key in meta.cameras("video"):
-            kind = "depth" if meta.is_depth(key) else "colour"
-            cameras[key] = kind if key in self._filmed else "missing"
-        if self._selection.version == 1:
-            cameras = {key: kind.replace("depth", "colour") for key, kind in cameras.items()}
+            pictures = [c.name for c in unread if is_numeric(c.type) and c.name not in others]
+            cameras = self._cameras.kinds(file, pictures)
         names = {k: meta.names(k) for k, x in arrays.items() if len(meta.names(k)) == x.shape[1]}
         return Description(str(meta.root), meta.fps, names, cameras, others)
-
-    def _frames(self, about: Description, entry: Entry, file: Path, length: int) -> LazyFrames:
-        footage, blame = {}, partial(self._selection.blaming, entry.number)
-        in_order = [*entry.videos, *self._meta.cameras("image")]
-        for key in (key for key in in_order if about.cameras[key] == "colour"):
-            if key in entry.videos:
-                video, clip = entry.videos[key]
-                warn = partial(self._meta.warn, "long video")
-                decode = partial(decode_video, video, entry.number, length, clip, warn)
-                footage[key] = Footage(length, (video,), str(clip), decode, blame)
-            else:
-                decode = partial(self._read_stills, file, entry.number, key)
-                files = (file, self._meta.root / "images")
-                footage[key] = Footage(length, files, f"{entry.number} {key}", decode, blame)
-        return LazyFrames(footage)
-
-    def _read_stills(
-        self, file: Path, number: int, key: str, resolution: Resolution | None
-    ) -> Stream:
-        """Decode a camera whose images lie in the table itself, or in files that it names."""
-        with reading(file, number):
-            columns = [name for name in pq.read_schema(file).names if name in (key, FRAME)]
-            only = [(EPISODE, "=", number)] if self._meta.is_packed else None
-            table = pq.read_table(file, columns=columns, filters=only)
-            table = table.sort_by(FRAME) if FRAME in columns else table
-            for cell in table[key]:
-                yield decode_image(_still(self._meta.root, cell.as_py()) or b"")
-
-
-def _still(root: Path, cell: Any) -> bytes | None:
-    """Return an image's file from a cell that holds it, or its path, or both."""
-    if isinstance(cell, dict):
-        cell = cell.get("bytes") or cell.get("path")
-    if isinstance(cell, str):
-        return (root / cell).read_bytes() if (root / cell).is_file() else None
-    return cell or None

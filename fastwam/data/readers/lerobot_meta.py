@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -13,8 +13,9 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from fastwam.data.readers.checks import reading
-from fastwam.data.readers.images import Clip
+from fastwam.data.readers.hub import HubVideos
 from fastwam.data.readers.metadata import Fields, read_objects
+from fastwam.data.readers.video import Clip
 from fastwam.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 EPISODE, FRAME, TASK = "episode_index", "frame_index", "task_index"
 _HELD_OUT_SPLITS = ("val", "valid", "validation", "eval", "test")
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
-_CAMERA_DTYPES = re.compile(r"video|image|(u?int|float)\d+")
+_DTYPES = re.compile(r"video|image|depth|bool|string|binary|(u?int|float)\d*")
 _DEEP_PIXELS = re.compile(r"gray(1[0-6]|f32)")  # ffmpeg's formats of over 8 bits
 
 
@@ -41,13 +42,15 @@ class Entry:
 class Meta:
     """v2.0 and v2.1 have a file for each episode. v3.0 packs many episodes into each."""
 
-    def __init__(self, root: Path) -> None:
-        self.root, self._warned = root, set[str]()
+    def __init__(self, root: Path, hub: HubVideos) -> None:
+        self.root, self.hub, self._warned = root, hub, set[str]()
         file = root / "meta/info.json"
         if len(objects := read_objects(file)) != 1:
             raise InputError(f"{file} must hold one object, and has {len(objects)}.")
         self.info = info = objects[0]
-        if (storage := info.content.get("storage_format") or "lerobot") != "lerobot":
+        is_lance = any(root.glob("*.lance")) and not (root / "data").exists()
+        storage = info.content.get("storage_format") or ("lance" if is_lance else "lerobot")
+        if storage != "lerobot":
             raise InputError(
                 f"{root} is a LeRobot data set with the storage_format {storage!r:.40}. fastwam "
                 "reads only the default one, of Parquet and MP4 files."
@@ -79,12 +82,17 @@ class Meta:
     def cameras(self, dtype: str) -> list[str]:
         return [key for key in self.features if self._dtype(key) == dtype]
 
+    def require_camera_types(self) -> None:
+        """A camera whose dtype is misspelt would be left out of a policy that uses all."""
+        for key, feature in self.features.items():
+            if key.startswith("observation.image") and not _DTYPES.fullmatch(self._dtype(key)):
+                stated = feature.text("dtype")
+                raise InputError(
+                    f"{feature.where}: dtype must be video or image, not {stated!r:.40}."
+                )
+
     def _dtype(self, key: str) -> str:
-        stated = self.features[key].text("dtype")
-        dtype = stated.strip().lower()
-        if key.startswith("observation.image") and not _CAMERA_DTYPES.fullmatch(dtype):
-            self.warn(f"dtype {key}", f"{key} is left out: its dtype {stated!r} is not a camera's.")
-        return dtype
+        return self.features[key].text("dtype").strip().lower()
 
     def is_depth(self, key: str) -> bool:
         feature = self.features[key].content
@@ -160,7 +168,7 @@ class Meta:
     def tables(self) -> dict[int, list[Path]]:
         """The files that really hold each episode's rows, which takes a search."""
         found = defaultdict(list)
-        for file in self._files("*.parquet"):
+        for file in self._shown(self.root.rglob("*.parquet")):
             if self.is_packed:
                 with reading(file):
                     numbers = pq.read_table(file, columns=[EPISODE])[EPISODE].unique().to_pylist()
@@ -227,7 +235,7 @@ class Meta:
 
     def _video(self, key: str, place: dict[str, int]) -> Path:
         listed = self._fill("video_path", {"video_key": key, **place})
-        if listed is not None and listed.is_file():
+        if listed is not None and self.hub.exists(listed):
             return listed
         wanted = [*place.values()] if self.is_packed else [place[EPISODE]]
         if len(found := self._videos.get((key, *wanted), [])) != 1:
@@ -239,7 +247,7 @@ class Meta:
     def _videos(self) -> dict[tuple[Any, ...], list[Path]]:
         """The videos that are really there, by their camera and their numbers."""
         found = defaultdict(list)
-        for file in self._files("*.mp4"):
+        for file in self._shown(self.hub.under(self.root)):
             parts = file.relative_to(self.root).with_suffix("").parts
             numbers = [int(d) for part in parts for d in re.findall(r"[-_](\d+)$", part)]
             for key in self.cameras("video"):
@@ -247,8 +255,9 @@ class Meta:
                     found[key, *numbers[-2 if self.is_packed else -1 :]].append(file)
         return dict(found)
 
-    def _files(self, pattern: str) -> list[Path]:
-        found = (file.relative_to(self.root) for file in self.root.rglob(pattern))
+    def _shown(self, files: Iterable[Path]) -> list[Path]:
+        """Leave out hidden files, and those of `meta/`."""
+        found = (file.relative_to(self.root) for file in files)
         shown = (file for file in found if not any(part[0] == "." for part in file.parts))
         return sorted(self.root / file for file in shown if file.parts[0] != "meta")
 

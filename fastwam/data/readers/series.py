@@ -1,5 +1,7 @@
 """The columns that tell how an episode went: its clock, its rewards, its success and its end."""
 
+import logging
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -8,6 +10,8 @@ import numpy as np
 from fastwam.data.episodes import Episode
 from fastwam.data.readers.checks import checked_rows
 from fastwam.errors import InputError
+
+log = logging.getLogger(__name__)
 
 _CLOCK = ("timestamp", "timestamps")
 _REWARD = ("next.reward", "reward", "rewards")
@@ -18,6 +22,7 @@ _SUCCESS = ("next.success", "success", "successes", "is_success")
 _EPISODE_SUCCESS = "is_episode_successful"  # DROID's, the same in every row
 SERIES_NAMES = (*_CLOCK, *_REWARD, *_DONE, *_TERMINATED, *_TRUNCATED, *_SUCCESS, _EPISODE_SUCCESS)
 
+_JITTER = 0.1  # the share by which a recorder's clock may miss the stated rate
 _UNITS = (1.0, 1e-3, 1e-6, 1e-9)  # of a clock, in seconds
 _USUAL_STEP = (0.002, 1.0)  # seconds. The range is narrow enough to tell the units apart.
 
@@ -78,11 +83,18 @@ class Series:
 
 
 def with_frame_rate(episodes: list[Episode]) -> list[Episode]:
-    """Where a data set states no rate, give it that of its timestamps, apart from their gaps."""
+    """Give a data set the rate of its timestamps, apart from their gaps, unless it states that."""
     clocks = [np.diff(e.timestamps) for e in episodes if e.timestamps is not None]
-    if not clocks or episodes[0].about.fps:
+    if not clocks:
         return episodes
-    steps = np.concatenate(clocks)
-    usual = steps[steps < 1.5 * np.median(steps)].mean()
-    about = replace(episodes[0].about, fps=round(float(1 / usual), 2))
+    steps, about = np.concatenate(clocks), episodes[0].about
+    fps = round(float(1 / steps[steps < 1.5 * np.median(steps)].mean()), 2)
+    if about.fps and math.isclose(about.fps, fps, rel_tol=_JITTER):
+        return episodes
+    if about.fps:
+        log.warning(
+            "%s states %g steps a second, but its timestamps give %g, which is used.",
+            *(about.source, about.fps, fps),
+        )
+    about = replace(about, fps=fps)
     return [replace(episode, about=about) for episode in episodes]
