@@ -5,6 +5,7 @@ defaults:
   - normalizer: none  # for its cache_dir, strict_cache and stats
 
 out: null  # a .json file; null is stats.json in the run's folder
+overwrite: false  # replace out if it exists
 
 hydra:
   job:

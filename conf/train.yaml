@@ -26,7 +26,7 @@ steps: 100_000  # agent steps, summed over the envs
 n_envs: 1
 subprocess: false  # step each env in a process of its own
 algo_wrappers: []  # those that the algorithm needs; added outermost unless the env lists them
-objective: return_mean  # the last evaluation's score that a search maximises
+objective: null  # the score that a search maximises; null is success, and then the return
 tracker: null  # wandb or mlflow, beside TensorBoard
 
 limits:

@@ -20,7 +20,9 @@ from fastwam.config.overrides import is_sweep, prepare_overrides
 from fastwam.config.request import explain
 from fastwam.config.sweep import stopping_jobs_on_signal
 from fastwam.errors import FastwamError, suggest
+from fastwam.runs.files import explaining_disk_errors
 from fastwam.runs.installation import CONF
+from fastwam.runs.secrets import print_traceback, redact
 from fastwam.version import __version__
 
 __all__ = ["main"]
@@ -73,7 +75,7 @@ def run(name: str) -> None:
         gc.freeze()
         gc.enable()
         try:
-            with closing_hardware():
+            with explaining_disk_errors(), closing_hardware():
                 return command.main(cfg)
         except FastwamError as error:
             if HydraConfig.get().mode == RunMode.MULTIRUN:
@@ -82,6 +84,7 @@ def run(name: str) -> None:
 
     sys.path.append(str(Path.cwd()))  # the user's own envs and wrappers, as for `python train.py`
     files.register()
+    sys.excepthook = lambda _, error, __: print_traceback(error)
     sys.argv[1:] = prepare_overrides(name, sys.argv[1:])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves reporting to the handlers below
     try:
@@ -96,4 +99,4 @@ def run(name: str) -> None:
 
 
 def _fail(message: str) -> NoReturn:
-    sys.exit(f"Error: {message}")
+    sys.exit(f"Error: {redact(message)}")

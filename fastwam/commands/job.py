@@ -13,6 +13,7 @@ from fastwam.runs.files import to_yaml, write_json, write_text
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.log import RunLog
 from fastwam.runs.provenance import provenance
+from fastwam.runs.secrets import without_credentials
 from fastwam.runs.signals import handling_stops, interrupt
 
 
@@ -39,8 +40,8 @@ class Job:
         return self.run.path / default_name if requested is None else Path(requested).expanduser()
 
     def begin(self, config: Config) -> None:
-        write_text(self.run.config, to_yaml(config))
-        write_json(self.run.provenance, provenance(self.request.command))
+        write_text(self.run.config, to_yaml(without_credentials(config)))
+        write_json(self.run.provenance, provenance(self.request.command, self.request.search_path))
         header = f"fastwam {self.name}, {datetime.now():%Y-%m-%d %H:%M:%S}"
         self.run_log.open(self.run.path / f"{self.name}.log", header)
 

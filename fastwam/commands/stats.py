@@ -15,6 +15,7 @@ from fastwam.data.stats import Stats
 from fastwam.data.stats_file import save_stats
 from fastwam.data.stats_table import describe_sets, stats_table
 from fastwam.errors import InputError
+from fastwam.runs.files import require_free_file
 from fastwam.training.data import (
     data_stats,
     load_data,
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 class StatsSettings:
     run_dir: str | None
     out: str | None
+    overwrite: bool
     data: DataSettings
     normalizer: NormalizerSettings
 
@@ -53,6 +55,8 @@ def main(cfg: DictConfig) -> None:
             out.with_stem(f"{out.stem}_{name}"): data
             for name, data in split_embodiments(settings.data).items()
         } or {out: settings.data}
+        for path in targets:
+            require_free_file(path, settings.overwrite)
         loaded = {path: load_data(data) for path, data in targets.items()}
         if normalizer.stats is not None:
             read_stats(normalizer.stats, loaded[out], settings.data)

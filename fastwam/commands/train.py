@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 from contextlib import ExitStack, closing, suppress
 from datetime import datetime
 from pathlib import Path
@@ -25,12 +26,13 @@ from fastwam.policies.policy import Policy
 from fastwam.policies.stored import read_policy
 from fastwam.runs.board import Board
 from fastwam.runs.checkpoint import Checkpoint, locate, recover
-from fastwam.runs.files import to_yaml, write_json, write_text
+from fastwam.runs.files import read_json, to_yaml, write_json, write_text
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.log import RunLog
 from fastwam.runs.provenance import provenance
+from fastwam.runs.secrets import without_credentials
 from fastwam.runs.signals import Interrupted
-from fastwam.runs.trackers import Tracker
+from fastwam.runs.trackers import Tracker, check_tracker
 from fastwam.runs.trust import remember_as_own
 from fastwam.training.agents import Traits
 from fastwam.training.envs import EnvRecipe, with_wrappers
@@ -42,6 +44,7 @@ from fastwam.training.run import Run
 
 log = logging.getLogger(__name__)
 
+_TIE_BREAK = 1e-6  # far less than one episode's share of success
 _TRAINING_REWARD_KEYS = [
     f"reward.{name}" for name in ("path", "signal", "refit", "frame_rate", "transfer")
 ]
@@ -85,6 +88,10 @@ def train(request: Request) -> float | None:
             "env.real=true has one robot, so a sweep's jobs must run one after another. "
             "Remove hydra/launcher."
         )
+    if request.is_search and request.sweep_dir and not settings.eval.every:
+        raise InputError("A search needs an objective, but eval.every=0 turns evaluation off.")
+    if settings.tracker is not None:
+        check_tracker(settings.tracker)
     torch.set_num_threads(settings.threads)
 
     with ExitStack() as cleanup:
@@ -114,15 +121,16 @@ def _build_and_learn(
     """Return the run's board, which `cleanup` closes, and the checkpoint that it hands over."""
     last = _open_last(folder, settings, plan)
     with ExitStack() as envs:
-        run = Run(build_parts(Setup(plan.config, settings, folder, last, envs)))
+        setup = Setup(plan.config, settings, folder, last, envs)
+        _require_same_parent(setup)
+        run = Run(build_parts(setup))
         _open_folder(run, plan, request, run_log)
-        tracker = None
-        if settings.tracker is not None:
-            tracker = Tracker(settings.tracker, folder.path, dict(flatten(plan.config)))
+        shown = dict(flatten(without_credentials(plan.config)))
+        tracker = Tracker(settings.tracker, folder.path, shown) if settings.tracker else None
         board = cleanup.enter_context(closing(Board(folder.tensorboard, tracker)))
         if last is None:
             scalars = [f"eval/{name}" for name in SCORE_FIELDS]
-            board.add_hyperparameters(dict(flatten(plan.config)), scalars)
+            board.add_hyperparameters(shown, scalars)
         _learn(run, board, request)
     return board, run.open_best() or Checkpoint.open(folder.last)
 
@@ -133,9 +141,13 @@ def build_parts(setup: Setup) -> Parts:
 
 
 def _objective(record: dict[str, Any], settings: TrainSettings) -> float | None:
-    """Without a simulator, a search maximises minus the held-out action error."""
-    error = record.get("metrics", {}).get("action_error") if settings.env is None else None
-    return record.get(settings.objective) if error is None else -float(error["mean"])
+    """Return what a search maximises. By default that ranks runs as `best/` ranks checkpoints."""
+    if settings.env is None:
+        error = record.get("metrics", {}).get("action_error")
+        return None if error is None else -float(error["mean"])
+    if settings.objective is None and "success_final" in record:
+        return float(record["success_final"] + _TIE_BREAK * math.asinh(record["return_mean"]))
+    return record.get(settings.objective or "return_mean")
 
 
 def _task_name(settings: TrainSettings) -> str:
@@ -163,15 +175,17 @@ def _open_folder(run: Run, plan: Plan, request: Request, run_log: RunLog) -> Non
     folder, algorithm = run.folder, type(run.model).__name__
     if plan.is_own:
         remember_as_own(plan.config, request.search_path)
-    config = to_yaml(plan.config)
+    record = provenance(request.command, request.search_path)
+    if had_begun := plan.continues and folder.provenance.exists():
+        folder.add_resumption(record)  # first, so that a full disk leaves the result as it was
     folder.result.unlink(missing_ok=True)
-    write_text(folder.config, config)
+    folder.log.touch()  # with the config, it marks the folder as a run's
+    write_text(folder.config, to_yaml(plan.config))
     header = f"{algorithm} on {_task_name(run.settings)}, {datetime.now():%Y-%m-%d %H:%M:%S}"
-    run_log.open(folder.log, f"{header}, in {folder.path}\n{config}")
+    shown = to_yaml(without_credentials(plan.config))
+    run_log.open(folder.log, f"{header}, in {folder.path}\n{shown}")
 
-    record = provenance(request.command)
-    if plan.continues:
-        folder.add_resumption(record)
+    if had_begun:
         log.info("Resuming at step %s.", f"{run.saved_steps:,}")
     else:
         write_json(folder.provenance, record | _parentage(run.parts.setup))
@@ -189,6 +203,19 @@ def _parentage(setup: Setup) -> dict[str, Any]:
         return {}
     facts = {"step": parent.manifest["step"], "weights": parent.manifest["files"]["weights.pt"]}
     return {"parent": {"checkpoint": str(parent.path.absolute()), **facts}}
+
+
+def _require_same_parent(setup: Setup) -> None:
+    """A run that was killed before its first save starts again, and must do so from its parent."""
+    folder = setup.folder
+    if setup.last is not None or not folder.provenance.exists():
+        return
+    before, now = read_json(folder.provenance).get("parent"), _parentage(setup).get("parent")
+    if before and now and before["weights"] != now["weights"]:
+        raise InputError(
+            f"{folder.path} began from init={setup.settings.init} at step {before['step']:,}, and "
+            "stopped before its first save. That policy has changed since. Start a new run from it."
+        )
 
 
 def _learn(run: Run, board: Board, request: Request) -> None:

@@ -1,12 +1,16 @@
 """Adjusts a command line before Hydra reads it."""
 
+import json
 import os
 import re
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Transformer
 from hydra.errors import HydraException
 
+from fastwam.config.nodes import escaped
+from fastwam.config.secrets import move_to_environment
 from fastwam.runs.installation import CONF
 
 _PATH_KEYS = (
@@ -29,7 +33,7 @@ def prepare_overrides(command: str, args: list[str]) -> list[str]:
     """Return `args` as Hydra needs them.
 
     This quotes text that its grammar would refuse or misread, admits keys that only a stored config
-    has, and adds our settings for a launcher or a sweeper.
+    has, moves credentials out of sight, and adds our settings for a launcher or a sweeper.
     """
     if command == "report":
         args = _gather_paths("runs", args)
@@ -45,7 +49,8 @@ def prepare_overrides(command: str, args: list[str]) -> list[str]:
         is_stored = (resuming or replaying) and re.fullmatch(stored, key)
         forced = "++" if is_stored or key in _KEYS_OF_EVERY_ENV else ""
         may_sweep = is_sweep(args) and key != "hydra.sweep.dir"
-        prepared.append(f"{forced}{key}={_spell(key, value, may_sweep)}")
+        spelled = _without_credentials(key, _spell(key, value, may_sweep))
+        prepared.append(f"{forced}{key}={spelled}")
         is_plugin = command == "train" and key in ("hydra/launcher", "hydra/sweeper")
         if is_plugin and (CONF / f"{key}_settings" / f"{value}.yaml").is_file():
             prepared.append(f"+{key}_settings={value}")
@@ -71,6 +76,29 @@ def _spell(key: str, value: str, may_sweep: bool) -> str:
         parts = _ENTRY if is_dict else _ELEMENT
         return parts.sub(lambda found: found[0].strip() and spell(found[0].strip()), value)
     return spell(value, may_sweep)
+
+
+def _without_credentials(key: str, value: str) -> str:
+    try:
+        (override,) = OverridesParser.create().parse_overrides([f"key={value}"])
+    except HydraException:
+        return value  # Hydra says what is wrong with it
+    is_choice = override.is_choice_sweep()
+    if key.startswith("hydra") or (override.is_sweep_override() and not is_choice):
+        return value
+    given = list(override.sweep_iterator(Transformer.encode)) if is_choice else override.value()
+    if (moved := move_to_environment(given, tuple(key.lstrip("+~").split(".")))) == given:
+        return value
+    return ",".join(map(_written, moved)) if is_choice else _written(moved)
+
+
+def _written(value: Any) -> str:
+    """Write a parsed value in Hydra's override grammar again."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_written(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_written, value))}]"
+    return quote(value) if isinstance(value, str) else json.dumps(value)
 
 
 def _is_text(value: str, may_sweep: bool) -> bool:
@@ -99,7 +127,7 @@ def _gather_paths(key: str, args: list[str]) -> list[str]:
         if is_hydras or re.fullmatch(_FLAGS_WITH_VALUE, previous):
             rest.append(arg)
         else:
-            paths.append(quote(re.sub(r"(\\*)\$\{", r"\1\1\\${", arg)))  # not an interpolation
+            paths.append(quote(escaped(arg)))
             position = len(rest)
     if paths:
         rest.insert(position, f"{key}=[{','.join(paths)}]")

@@ -14,9 +14,13 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from fastwam.config.nodes import Config
+from fastwam.config.nodes import Config, require_section
+from fastwam.config.secrets import hide_variables
 from fastwam.errors import InputError, suggest
 from fastwam.runs.folder import RunFolder
+
+# Those that are read before a command's settings are checked.
+_SECTIONS = ("algo", "data", "normalizer", "residual", "wrapper")
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Request:
         command: The command line.
         sweep_dir: This job's folder, if it belongs to a sweep.
         is_parallel: Whether other jobs of that sweep may run at the same time.
+        is_search: Whether that sweep chooses its jobs by their objective.
     """
 
     config: Config
@@ -40,6 +45,7 @@ class Request:
     command: list[str]
     sweep_dir: str | None
     is_parallel: bool
+    is_search: bool
 
     @classmethod
     def from_hydra(cls, cfg: DictConfig) -> "Request":
@@ -50,6 +56,12 @@ class Request:
             config: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
         except OmegaConfBaseException as error:
             raise InputError(explain(error)) from error
+        for name in (name for name in _SECTIONS if name in config):
+            require_section(name, config[name])
+        unresolved: Any = OmegaConf.to_container(cfg)
+        hide_variables(config, unresolved)
+        if not isinstance(config.get("env"), dict | None):
+            require_section("env", config["env"])
         if "_target_" in (env := config.get("env") or {}):  # a user's file may name no wrappers
             env.setdefault("eval_wrappers", env.setdefault("wrappers", []))
         sources = hydra.runtime.config_sources
@@ -66,6 +78,7 @@ class Request:
             command=[sys.argv[0], *flags, *hydra.overrides.task],
             sweep_dir=hydra.runtime.output_dir if hydra.mode == RunMode.MULTIRUN else None,
             is_parallel=hydra.runtime.choices["hydra/launcher"] != "basic",
+            is_search=hydra.runtime.choices["hydra/sweeper"] != "basic",
         )
 
     @property

@@ -10,6 +10,7 @@ from fastwam.config.upgrade import upgraded
 from fastwam.errors import InputError
 from fastwam.runs.files import read_yaml
 from fastwam.runs.folder import RunFolder
+from fastwam.runs.secrets import PLACEHOLDER, reveal, without_credentials
 from fastwam.runs.trust import is_own, require_trusted
 
 # These say how far and where a run goes, not what it is, so a repeated sweep may change them too.
@@ -49,10 +50,10 @@ def plan_run(request: Request) -> Plan:
         return _plan_resume(request, RunFolder(Path(str(config["resume"])).expanduser()))
     if (run := request.folder) is None:
         return Plan(config, None)
-    if request.sweep_dir is None or not run.config.exists():
-        run.require_unused()
+    if request.sweep_dir is not None and run.holds_only_a_refusal():
         return Plan(config, run)
-    if not run.log.exists():  # its settings were refused, so there is nothing to keep
+    if request.sweep_dir is None or not (run.config.exists() and run.log.exists()):
+        run.require_unused()
         return Plan(config, run)
     changes = _changes(upgraded(read_yaml(run.config)), config)
     if refused := [key for key in changes if not is_under(key, _RUNTIME_KEYS)]:
@@ -83,7 +84,8 @@ def _plan_resume(request: Request, run: RunFolder) -> Plan:
         if not is_under(key, _IGNORED):
             transplant(request.config, config, key)
     changes = _changes(stored, config)
-    if refused := [key for key in changes if not is_under(key, MAY_CHANGE)]:
+    renewed = [key for key, pair in changes.items() if all(map(_has_placeholder, pair))]
+    if refused := [key for key in changes if not is_under(key, [*MAY_CHANGE, *renewed])]:
         raise InputError(
             f"These cannot change on resuming: {_describe(changes, refused)}. "
             f"These can: {', '.join(MAY_CHANGE)}."
@@ -94,10 +96,19 @@ def _plan_resume(request: Request, run: RunFolder) -> Plan:
 def _changes(before: Config, after: Config) -> dict[str, tuple[object, object]]:
     old, new = dict(flatten(before)), dict(flatten(after))
     return {
-        key: (old.get(key), new.get(key))
+        key: (without_credentials(old.get(key), key), new.get(key))
         for key in old | new
-        if old.get(key) != new.get(key) and not is_under(key, _IGNORED)
+        if not _is_same(old.get(key), new.get(key)) and not is_under(key, _IGNORED)
     }
+
+
+def _is_same(old: object, new: object) -> bool:
+    """Release 0.1 stored a variable's value where a placeholder now stands."""
+    return old == new or (not _has_placeholder(old) and old == reveal(new))
+
+
+def _has_placeholder(value: object) -> bool:
+    return PLACEHOLDER.search(str(value)) is not None
 
 
 def _describe(changes: dict[str, tuple[object, object]], keys: list[str]) -> str:

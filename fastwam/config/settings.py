@@ -9,7 +9,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 
 from fastwam.config.data import DataSettings, TokenizerSettings
-from fastwam.config.nodes import Config
+from fastwam.config.nodes import Config, escaped, require_section
 from fastwam.config.request import explain
 from fastwam.envs.reward_signal import SIGNALS
 from fastwam.errors import InputError, require_count, require_number, suggest
@@ -28,7 +28,8 @@ def parse(schema: type[T], config: Config) -> T:
     """Check `config` against a dataclass, and return it as one."""
     _check_shapes(schema, config)
     try:
-        settings = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), config))
+        merged = OmegaConf.merge(OmegaConf.structured(schema), escaped(config))
+        settings = OmegaConf.to_object(merged)
     except ConfigKeyError as error:
         raise InputError(f"{error.full_key} is not a setting.") from error
     except OmegaConfBaseException as error:
@@ -42,13 +43,13 @@ def _check_shapes(schema: Any, config: Config, prefix: str = "") -> None:
     for name, kind in get_type_hints(schema).items():
         kinds = get_args(kind) if isinstance(kind, UnionType) else (kind,)
         value, key, wanted = config.get(name), prefix + name, get_origin(kinds[0]) or kinds[0]
-        if value is None or wanted is Any:
+        is_section = is_dataclass(wanted) or wanted is dict
+        may_be_null = not is_section or type(None) in kinds or name not in config
+        if (value is None and may_be_null) or wanted is Any:
             continue
-        if is_dataclass(wanted) or wanted is dict:
-            if not isinstance(value, dict):
-                hint = " To go on with a run, use resume=." if key == "checkpoint" else ""
-                raise InputError(f"{key} is a section: set {key}.NAME, not {key}={value}.{hint}")
-            _check_shapes(wanted, value, f"{key}.")
+        if is_section:
+            require_section(key, value)
+            _check_shapes(wanted, config[name], f"{key}.")
         elif isinstance(value, dict) or isinstance(value, list) != (wanted is list):
             shape = "a list, in square brackets" if wanted is list else "one value"
             raise InputError(f"{key} takes {shape}, not {value}.")
@@ -212,7 +213,7 @@ class TrainSettings(ReplaySettings):
     steps: int
     n_envs: int
     subprocess: bool
-    objective: str
+    objective: str | None
     eval: EvaluationSettings
     checkpoint: CheckpointSettings
     normalizer: NormalizerSettings
@@ -237,7 +238,7 @@ class TrainSettings(ReplaySettings):
             require_tracker(self.tracker)
         if self.residual.scale is not None and self.residual.base is None:
             raise InputError("residual.scale is for RL from an imitation policy, through init=.")
-        if self.objective not in SCORE_FIELDS:
+        if self.objective not in (None, *SCORE_FIELDS):
             hint = suggest(self.objective, SCORE_FIELDS)
             raise InputError(f"objective={self.objective} is not a score. {hint}")
 

@@ -5,13 +5,13 @@ A job then gives the result that it gives alone, and not even a hard crash reach
 
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
-import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from types import FrameType
@@ -21,9 +21,10 @@ from omegaconf import OmegaConf
 
 from fastwam.config.request import Request
 from fastwam.errors import FastwamError
-from fastwam.runs.files import to_yaml, write_text
+from fastwam.runs.files import explaining_disk_errors, to_yaml, write_text
 from fastwam.runs.folder import RunFolder, RunInUseError
 from fastwam.runs.machine import CORES_VARIABLE, usable_cores
+from fastwam.runs.secrets import print_traceback, redact
 from fastwam.runs.signals import STOP_SIGNALS, Interrupted, handling_stops
 
 Job = Callable[[Request], float | None]
@@ -37,6 +38,17 @@ def cores_per_job(threads: int, n_envs: int, subprocess: bool) -> int:
     return max(threads, n_envs if subprocess else 1, 1)
 
 
+def gpus_per_job(device: str, overrides: Iterable[str], *requested: object) -> int | None:
+    """Return the GPUs to ask a launcher for, unless they are `requested` in another way.
+
+    All jobs get the same, and `device` is the default while the `overrides` sweep over it.
+    """
+    devices = [str(device), *(text for text in overrides if text.startswith("device="))]
+    indices = re.findall(r"cuda(?::(\d+))?", " ".join(devices))
+    return None if any(requested) else max((int(i or 0) + 1 for i in indices), default=None)
+
+
+OmegaConf.register_new_resolver("gpus_per_job", gpus_per_job, replace=True)
 OmegaConf.register_new_resolver("cores_per_job", cores_per_job, replace=True)
 OmegaConf.register_new_resolver(
     "jobs_that_fit", lambda *job: max(usable_cores() // cores_per_job(*job), 1), replace=True
@@ -104,7 +116,7 @@ def _record_failure(request: Request, error: Exception, crashed: bool) -> None:
         if run.log.exists() and crashed and not run.result.exists():
             with run.lock():
                 run.write_result("failed", error=str(error))
-        elif not run.log.exists() and chosen == request.sweep_dir:
+        elif chosen == request.sweep_dir and (run.is_unused() or run.holds_only_a_refusal()):
             with RunFolder.claim(run, ""):
                 write_text(run.config, to_yaml(request.config))
                 run.write_result("failed", steps=0, error=str(error))
@@ -123,11 +135,12 @@ def _serve(mailbox: Path) -> None:
     sys.argv = request.command
     outcome: float | FastwamError | None
     try:
-        outcome = job(request)
+        with explaining_disk_errors():
+            outcome = job(request)
     except Exception as error:
         if not isinstance(error, FastwamError):
-            traceback.print_exc()
-        outcome = FastwamError(str(error) or type(error).__name__)
+            print_traceback(error)
+        outcome = FastwamError(redact(str(error)) or type(error).__name__)
         _record_failure(request, error, crashed=False)
     mailbox.write_bytes(pickle.dumps(outcome))
 

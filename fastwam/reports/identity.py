@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fastwam.reports.text import printable
+from fastwam.runs.secrets import without_credentials
 
 Config = dict[str, Any]
 Settings = dict[str, str]  # by dotted key; a null counts as absent
 GroupKey = tuple[frozenset[tuple[str, str]], frozenset[tuple[str, str]]]
 
 # These belong to one command, and change neither what is learned nor how fast.
-_COMMAND_KEYS = {"run_dir", "resume", "trust", "video", "checkpoint", "objective"}
+_COMMAND_KEYS = {"run_dir", "resume", "trust", "video", "checkpoint", "objective", "tracker"}
 _CACHE_KEYS = (".cache_dir", ".strict_cache")
 _EVALUATION_RULES = ("eval.deterministic", "eval.max_steps")
 _LOOKS = ("camera", "shadows", "resolution")
@@ -53,8 +54,10 @@ class Identity:
 
 def identify(config: Config) -> Identity:
     """Any value may be ill-typed, because a sweep keeps the configs of the jobs that it refused."""
+    config = without_credentials(config)
     rest = {key: value for key, value in config.items() if key not in _COMMAND_KEYS}
     env, catalogue = _section(rest.pop("env", None)), _section(rest.pop("wrapper", None))
+    env.pop("real", None)  # says how the env is handled, not which one it is
     seed = rest.pop("seed", "")
     names = [env.pop("task", None), env.pop("id", None), env.get("_target_")]
     task = _spell(next(filter(None, [*names, _section(rest.get("data")).get("path")]), "no task"))

@@ -99,7 +99,13 @@ class Checkpoint:
             raise InputError(f"The checkpoint {self.path} has no {name}.")
         if name == RESUME:
             _verify(self.path, name, self.manifest["files"][name])
-        return _READERS[Path(name).suffix](self.path / name)
+        content = _READERS[Path(name).suffix](self.path / name)
+        if read_json(self.path / MANIFEST)["files"].get(name) != self.manifest["files"][name]:
+            raise InputError(
+                f"The checkpoint {self.path} was replaced while it was being read, because its run "
+                "is still training. Try again, or use a copy of it."
+            )
+        return content
 
 
 def _verified_manifest(path: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Files that are whole or absent, never half written."""
 
+import errno
 import json
 import os
 import sys
@@ -12,8 +13,24 @@ from typing import Any
 
 import yaml
 
-from fastwam.errors import InputError
+from fastwam.errors import FastwamError, InputError
 from fastwam.runs.signals import stopping_afterwards
+
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+
+
+@contextmanager
+def explaining_disk_errors() -> Iterator[None]:
+    """Report a disk that takes no more as one message, wherever the write was."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _DISK_ERRORS:
+            raise
+        raise FastwamError(
+            f"{error.filename or 'A file'} cannot be written: {error.strerror}. "
+            "Make room on that disk, or make it writable, and run the command again."
+        ) from error
 
 
 def require_free_file(path: Path, overwrite: bool) -> None:
@@ -34,6 +51,9 @@ def write_bytes(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
         sync(partial)
         partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # a failed write names no file
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from fastwam.errors import InputError
 from fastwam.runs.files import read_json, write_json
+from fastwam.runs.secrets import redact
 
 FORMAT_VERSION = 1
 OUTPUTS = Path("outputs")
@@ -45,7 +46,7 @@ class RunFolder:
             try:
                 yield run
             finally:
-                if is_new and not any(run.path.glob("[!.]*")):
+                if is_new and run.is_unused():
                     shutil.rmtree(run.path)
 
     @property
@@ -103,9 +104,19 @@ class RunFolder:
         has_ended = result.get("status") in ("finished", "interrupted") and result.get("steps")
         return self.saved_marker.exists() or bool(has_ended)
 
+    def holds_only_a_refusal(self) -> bool:
+        """Say whether this is what a sweep leaves of a job whose settings were refused."""
+        names = {path.name for path in self.path.glob("[!.]*")}
+        is_bare = names == {self.config.name, self.result.name}
+        return is_bare and self.read_result().get("status") == "failed"
+
+    def is_unused(self) -> bool:
+        """Say whether it holds nothing but hidden files, and a log that is still empty."""
+        return all(path == self.log and not path.stat().st_size for path in self.path.glob("[!.]*"))
+
     def require_unused(self) -> None:
         """Refuse a folder that holds anything but hidden files."""
-        if self.path.is_dir() and any(self.path.glob("[!.]*")):
+        if not self.is_unused():
             advice = f", or continue that run with resume={self.path}" if self.log.exists() else ""
             raise InputError(f"{self.path} is not empty. Choose another run_dir{advice}.")
 
@@ -123,6 +134,8 @@ class RunFolder:
             lock.release()
 
     def write_result(self, status: str, **fields: Any) -> None:
+        if "error" in fields:
+            fields["error"] = redact(fields["error"])
         write_json(self.result, {"format_version": FORMAT_VERSION, "status": status, **fields})
 
     def read_result(self) -> dict[str, Any]:
@@ -131,7 +144,7 @@ class RunFolder:
 
     def add_resumption(self, record: dict[str, Any]) -> None:
         """Add a later command's provenance to the first one's."""
-        first = read_json(self.provenance) if self.provenance.exists() else record
+        first = read_json(self.provenance)
         write_json(self.provenance, {**first, "resumed": [*first.get("resumed", ()), record]})
 
     def add_evaluation(self, record: Mapping[str, Any]) -> None:

@@ -4,11 +4,14 @@ import logging
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from logging.handlers import MemoryHandler
 from pathlib import Path
 from types import TracebackType
 from typing import Any, TextIO
+
+from fastwam.runs.secrets import redact
 
 AT_ONCE = {"at_once": True}  # as a message's `extra`: it tells of a wait, so it is not held back
 
@@ -37,7 +40,19 @@ class _ConsoleHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         warning = "Warning: " if record.levelno == logging.WARNING else ""
-        print(warning + record.getMessage(), file=sys.stdout, flush=True)
+        print(warning + redact(record.getMessage()), file=sys.stdout, flush=True)
+
+
+class _FileHandler(logging.FileHandler):
+    """Raises if the file cannot be written. `logging` would print a traceback for each message."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if isinstance(error := sys.exception(), OSError):
+            raise error
+        super().handleError(record)
 
 
 def _is_urgent(record: logging.LogRecord) -> bool:
@@ -69,7 +84,7 @@ class RunLog:
 
     def open(self, path: Path, header: str) -> None:
         """Start writing to the console and to `path`, which is appended to."""
-        file = logging.FileHandler(path, encoding="utf-8")
+        file = _FileHandler(path, encoding="utf-8")
         file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         console = _ConsoleHandler(logging.INFO)
         console.addFilter(lambda record: record.levelno < logging.ERROR)  # the CLI prints errors
@@ -90,7 +105,8 @@ class RunLog:
     ) -> None:
         for handler in self._handlers:
             self._logger.removeHandler(handler)
-            handler.close()
+            with suppress(OSError):  # the write that failed has raised already
+                handler.close()
         sys.stdout = self._stdout
         level, self._logger.propagate = self._before
         self._logger.setLevel(level)

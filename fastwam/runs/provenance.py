@@ -1,8 +1,10 @@
 """Which code ran, where, and how it was asked for."""
 
+import hashlib
 import platform
+import sys
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cache
 from importlib import metadata
@@ -12,34 +14,42 @@ from typing import Any
 import psutil
 
 from fastwam.runs.machine import usable_cores
+from fastwam.runs.repositories import repository_root, repository_state
+from fastwam.runs.secrets import redact
 from fastwam.version import __version__
 
 _ROOT = Path(__file__).resolve().parents[2]
 
 
 @cache
-def checkout_state(root: Path = _ROOT) -> tuple[str | None, bool | None]:
-    """Return the commit of fastwam's own checkout and whether it is dirty, or two Nones."""
+def checkout_state(root: Path = _ROOT) -> dict[str, Any]:
+    """Return the state of fastwam's own checkout. An installed copy has no commit."""
     project = root / "pyproject.toml"
-    if not (root / ".git").exists() or not project.is_file():
-        return None, None
-    if tomllib.loads(project.read_text("utf-8")).get("project", {}).get("name") != "fastwam":
-        return None, None  # fastwam was copied into somebody else's repository
-    try:
-        import git
-    except ImportError:  # GitPython raises this where there is no git program
-        return None, None
-    try:
-        with git.Repo(root) as repo:
-            return repo.head.commit.hexsha, repo.is_dirty()
-    except (git.GitError, ValueError):  # no commit yet, or git distrusts the folder's owner
-        return None, None
+    settings = tomllib.loads(project.read_text("utf-8")) if project.is_file() else {}
+    is_ours = settings.get("project", {}).get("name") == "fastwam" and (root / ".git").exists()
+    return (repository_state(root) if is_ours else None) or {"commit": None, "dirty": None}
 
 
+@cache
 def code_version() -> str:
-    """The checkout's commit, or else the package's version."""
-    commit, _ = checkout_state()
-    return commit[:12] if commit else __version__
+    """The checkout's commit, a hash of the source if that was edited, or the package's version."""
+    state = checkout_state()
+    if state["dirty"]:
+        files = sorted(_ROOT.glob("fastwam/**/*.py"))
+        return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:12]
+    return str(state["commit"][:12]) if state["commit"] else __version__
+
+
+def project_states(config_dirs: Iterable[str]) -> dict[str, Any]:
+    """Return the user's repositories: those of the working folder, the configs and the imports."""
+    modules = (module for name, module in sys.modules.copy().items() if "." not in name)
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
+    libraries = (sys.prefix, sys.base_prefix)
+    paths = [str(path) for path in (*config_dirs, *files) if path]
+    own = [Path(path) for path in paths if not path.startswith(libraries)]
+    roots = {root for path in (Path.cwd(), *own) if (root := repository_root(path))}
+    roots -= {_ROOT} if checkout_state()["commit"] else set()
+    return {str(root): state for root in sorted(roots) if (state := repository_state(root))}
 
 
 @cache
@@ -50,13 +60,12 @@ def installed_packages() -> dict[str, str]:
     return dict(sorted(versions.items(), key=lambda item: str(item[0]).lower()))
 
 
-def provenance(command: Sequence[str]) -> dict[str, Any]:
-    commit, dirty = checkout_state()
+def provenance(command: Sequence[str], config_dirs: Iterable[str] = ()) -> dict[str, Any]:
     return {
         "version": __version__,
-        "commit": commit,
-        "dirty": dirty,
-        "command": list(command),
+        **checkout_state(),
+        "projects": project_states(config_dirs),
+        "command": [redact(word) for word in command],
         "started": datetime.now().astimezone().isoformat(timespec="seconds"),
         "python": platform.python_version(),
         "packages": installed_packages(),

@@ -12,6 +12,7 @@ import gymnasium as gym
 from fastwam.errors import InputError
 from fastwam.runs.files import read_yaml
 from fastwam.runs.installation import CONF, cache_folder
+from fastwam.runs.secrets import PLACEHOLDER, VARIABLE
 
 log = logging.getLogger(__name__)
 
@@ -78,8 +79,11 @@ def _names(node: Any) -> Iterator[str]:
     elif isinstance(node, list):
         for item in node:
             yield from _names(item)
-    elif isinstance(node, str) and "${" in node:
-        yield node
+    elif isinstance(node, str):  # a stranger's config could send a variable's value anywhere
+        variables = [found[1] for found in PLACEHOLDER.finditer(node)] + VARIABLE.findall(node)
+        yield from (f"${{oc.env:{variable}}}" for variable in variables)
+        if "${" in node:
+            yield node
 
 
 def _is_stored(file: Path) -> bool:

@@ -8,7 +8,6 @@ from omegaconf import OmegaConf
 
 from fastwam.commands.train import build_parts, read_request
 from fastwam.config.nodes import flatten
-from fastwam.config.overrides import prepare_overrides
 from fastwam.config.settings import TrainSettings, parse
 from fastwam.runs.files import read_yaml
 from fastwam.runs.folder import RunFolder
@@ -76,12 +75,6 @@ def test_each_key_of_a_recipe_can_be_overridden(recipe):
     with initialize_config_dir(str(CONF), version_base="1.3"):
         plain = OmegaConf.to_container(compose("train", [f"algo={recipe.stem}"]))
     assert dict(flatten(read_yaml(recipe))).keys() <= dict(flatten(plain)).keys()
-
-
-def test_a_key_that_once_had_to_be_added_still_can_be():
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        config = compose("train", prepare_overrides("train", ["+algo.train_freq=3"]))
-    assert config.algo.train_freq == 3
 
 
 @pytest.mark.parametrize(

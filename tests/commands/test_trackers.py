@@ -1,8 +1,11 @@
+import os
 import socket
 
 import pytest
-from mlflow import MlflowClient
+from mlflow import MlflowClient, environment_variables
 
+from fastwam.runs.files import read_json
+from fastwam.runs.trackers import Tracker, check_tracker
 from tests.toy import SEEN_POINT, TINY_SAC
 
 JOB = ["train", *SEEN_POINT, *TINY_SAC, "normalizer=none", "eval.every=20", "run_dir=run"]
@@ -63,3 +66,34 @@ def test_training_goes_on_while_the_tracker_is_down(cli):
 
 def test_an_unknown_tracker_is_refused(cli):
     assert "Did you mean wandb?" in cli.refused(*JOB, "tracker=wand")
+
+
+def test_mlflows_default_store_needs_no_setting(cli):
+    cli.ok(*JOB, "steps=40", "tracker=mlflow")
+    client = MlflowClient(f"sqlite:///{cli.cwd}/mlflow.db")
+    assert client.get_metric_history(cli.json("run/trackers.json")["mlflow"], "eval/return_mean")
+
+
+def test_a_store_that_can_never_work_is_refused_before_training(cli):
+    cli.environ["MLFLOW_TRACKING_URI"] = "nonsense://store"
+    assert "MLFLOW_TRACKING_URI=nonsense" in cli.refused(*JOB, "steps=40", "tracker=mlflow")
+    assert not (cli.cwd / "run").exists()
+
+
+def test_a_rejected_record_holds_up_no_later_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "store").as_uri())
+    tracker = Tracker("mlflow", tmp_path, {"limits.low.arm[0]": 1})
+    tracker.add_video("eval/video", tmp_path / "deleted.mp4", 1)
+    tracker.write({"eval_success/Pick it up, then stop!": 0.5, "loss": 2.0}, {}, 2)
+    tracker.close()
+    data = MlflowClient().get_run(read_json(tmp_path / "trackers.json")["mlflow"]).data
+    assert data.metrics == {"eval_success/Pick it up_ then stop_": 0.5, "loss": 2.0}
+    assert data.params == {"limits.low.arm_0_": "1"}
+
+
+def test_telemetry_is_turned_off(monkeypatch):
+    for name in ("MLFLOW_DISABLE_TELEMETRY", "WANDB_ERROR_REPORTING"):
+        monkeypatch.delenv(name)
+    check_tracker("wandb")
+    assert environment_variables.MLFLOW_DISABLE_TELEMETRY.get()
+    assert os.environ["WANDB_ERROR_REPORTING"] == "false"

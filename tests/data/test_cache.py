@@ -57,4 +57,4 @@ def test_only_fastwams_own_checkout_gives_a_commit(tmp_path, name, folder, own):
     repo = git.Repo.init(tmp_path)
     (tmp_path / "pyproject.toml").write_text(f'[project]\nname = "{name}"\n')
     commit = repo.index.commit("Start")
-    assert checkout_state(tmp_path / folder)[0] == (commit.hexsha if own else None)
+    assert checkout_state(tmp_path / folder)["commit"] == (commit.hexsha if own else None)

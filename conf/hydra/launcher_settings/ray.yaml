@@ -4,3 +4,4 @@ ray:
     include_dashboard: false
   remote:
     num_cpus: ${cores_per_job:${threads},${n_envs},${subprocess}}
+    num_gpus: ${gpus_per_job:${device},${hydra.overrides.task}}
