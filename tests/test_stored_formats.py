@@ -52,7 +52,8 @@ def test_a_classifier_that_holds_only_first_frames_trains_without_refits(cli):
     spec = replace(stored.spec, method="classifier")
     FittedReward(spec, stored.model, [clip[:1] for clip in stored.clips]).save(cli.cwd / "old")
     job = [*SEEN_POINT, *TINY_SAC, "reward.path=old", "reward.refit.every=4", "steps=12"]
-    assert "holds no videos to refit on" in cli.ok("train", *job).stdout
+    assert "holds no videos to refit on" in cli.refused("train", *job)
+    cli.ok("train", *job, "reward.refit.every=0")
 
 
 def test_a_spec_of_format_2_only_adds_to_format_1():

@@ -145,6 +145,34 @@ class SeenPoint(Point):
         return draw_point(self._x)
 
 
+class Arm(SeenPoint):
+    """Stands in for hardware, and notes each call in `arm.log`, with a step's state and command."""
+
+    def __init__(self, signals=True, offset=0.0):
+        super().__init__()
+        self._signals, self._offset = signals, np.float32([0, offset])
+        self._note("open")
+
+    def reset(self, *, seed=None, options=None):
+        self._note("reset", seed)
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self._note("step", self._x, float(action[0]))
+        *result, info = super().step(action)
+        return *result, info if self._signals else {}
+
+    def close(self):
+        self._note("close")
+
+    def _observe(self):
+        return super()._observe() + self._offset
+
+    def _note(self, *words):
+        with Path("arm.log").open("a") as file:
+            print(*words, file=file)
+
+
 class LonePoint(SeenPoint):
     """Draws only once every other has been closed and freed."""
 
@@ -258,6 +286,7 @@ class OldApi(Given):
         return np.zeros(2, np.float32)
 
 
+gym.register("Arm-v0", Arm)
 gym.register("Left-v0", Aimed, kwargs={"aim": -0.5})
 gym.register("Right-v0", Aimed, kwargs={"aim": 0.5, "scale": 100.0})
 gym.register("GoalPoint-v0", GoalPoint)
@@ -270,7 +299,8 @@ gym.register("Point-v0", Point)
 gym.register("TwoKeys-v0", TwoKeys)
 
 # Overrides for a quick run on `Point`.
-POINT = ["env=gym", "env.id=Point-v0", "video.episodes=0", "eval.episodes=3", "eval.stop_at=null"]
+POINT = ["env=gym", "env.id=Point-v0", "env.real=false"]
+POINT += ["video.episodes=0", "eval.episodes=3", "eval.stop_at=null"]
 TINY_SAC = ["algo.net_arch=[16,16]", "algo.batch_size=16", "algo.learning_starts=30"]
 TINY_STOCK = ["algo.policy_kwargs.net_arch=[16]", "algo.batch_size=16"]
 SEEN_POINT = [*POINT, "env.id=SeenPoint-v0"]

@@ -2,6 +2,7 @@
 path: null  # for training: a folder that `fastwam reward` wrote; null is the env's own reward
 signal: null  # what the env adds: env, success or none; null is env, or none where path is set
 frame_rate: 15  # the most frames drawn in a second of the env's time; null draws at every step
+transfer: null  # true allows a model from another task, camera or scene
 
 # For `fastwam reward`:
 method: progress

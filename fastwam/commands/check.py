@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import gymnasium as gym
 import torch
 from omegaconf import DictConfig
 from PIL import Image
@@ -14,10 +13,10 @@ from fastwam.commands.job import Job
 from fastwam.commands.train import build_parts, read_request
 from fastwam.config.nodes import Config
 from fastwam.config.settings import TrainSettings, VideoSettings, parse
-from fastwam.envs.checks import Finding, check_env
+from fastwam.envs.checks import Finding, check_env, check_hardware
 from fastwam.envs.rendering import RenderError, open_camera
 from fastwam.envs.spaces import describe_spaces
-from fastwam.envs.types import Env
+from fastwam.envs.types import Env, layers_of
 from fastwam.errors import FastwamError, InputError
 from fastwam.runs.folder import RunFolder
 from fastwam.training.agents import buffer_size
@@ -42,7 +41,9 @@ def main(cfg: DictConfig) -> None:
             job.begin(request.config)
             for index, (name, env) in enumerate(zip(recipe.tasks, envs, strict=True)):
                 log.info("\n%s, innermost first:\n%s\n", name, _describe_layers(env))
-                findings += map(_shown, check_env(env, settings.eval.max_steps))
+                steps = settings.eval.max_steps
+                found = check_hardware(env) if recipe.is_real else check_env(env, steps)
+                findings += map(_shown, found)
                 frame = job.run.path / f"frame{f'_{index}' if envs[1:] else ''}.png"
                 findings.append(_shown(_rendering(env, settings.video, frame)))
         findings += map(_shown, _training(request.config, settings, job.run))
@@ -55,9 +56,7 @@ def main(cfg: DictConfig) -> None:
 
 
 def _describe_layers(env: Env) -> str:
-    layers = [env]
-    while isinstance(layers[0], gym.Wrapper):
-        layers.insert(0, layers[0].env)
+    layers = layers_of(env)
     width = max(len(type(layer).__name__) for layer in layers)
     return "\n".join(f"  {type(x).__name__:{width}}  {describe_spaces(x)}" for x in layers)
 

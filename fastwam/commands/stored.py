@@ -9,6 +9,7 @@ from fastwam.config.nodes import Config, flatten, is_under, transplant
 from fastwam.config.request import Request
 from fastwam.config.settings import ReplaySettings
 from fastwam.config.upgrade import upgraded
+from fastwam.envs.contract import require_fixed_observations
 from fastwam.envs.rendering import open_camera
 from fastwam.envs.spaces import describe_spaces
 from fastwam.errors import InputError, suggest
@@ -17,7 +18,7 @@ from fastwam.policies.stored import read_policy
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.trust import require_trusted
-from fastwam.training.envs import EnvRecipe, with_wrappers
+from fastwam.training.envs import ABOUT_ENV, EnvRecipe, with_wrappers
 
 ENV_GROUPS = ("env", "wrapper")
 _SHAPING = ("camera", "arm_state", "frame_stack")  # a policy needs these under any env
@@ -70,6 +71,7 @@ class StoredPolicy:
             with closing(each.stack(stack)[0]) as env:
                 if (trained := describe_spaces(policy)) != (given := describe_spaces(env)):
                     raise InputError(f"{path} maps {trained}, but {each.name} needs {given}.")
+                require_fixed_observations(env)
                 if settings.video.episodes:
                     open_camera(env, settings.video.resolution, settings.video.camera).close()
             policy.on(each.name)  # refuses a task that it does not know
@@ -86,9 +88,12 @@ def _override_env(stored: Config, request: Request) -> Config:
         config["env"] = with_wrappers(request.config["env"], shaping)
         for name in {"task", "id"} & (stored["env"] or {}).keys() & config["env"].keys():
             config["env"][name] = stored["env"][name]  # another protocol, on the same task
+        if config["env"].get("_target_") == (stored["env"] or {}).get("_target_"):
+            for name in (name for name in ABOUT_ENV if config["env"].get(name) is None):
+                config["env"][name] = stored["env"].get(name)
         for key, _ in flatten(request.config.get("wrapper", {}), "wrapper."):
             transplant(request.config, config, key)
-    known = [key for key, _ in flatten(config)]
+    known = [key for key, _ in flatten(config)] + [f"env.{name}" for name in ABOUT_ENV]
     for key in request.typed:
         if is_under(key, ENV_GROUPS) and key not in ENV_GROUPS:
             if not any(is_under(k, [key]) for k in known) and not key.startswith("env.kwargs"):

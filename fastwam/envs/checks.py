@@ -52,6 +52,13 @@ def check_env(env: Env, max_steps: int) -> Iterator[Finding]:
     yield Finding("Speed", "ok", text)
 
 
+def check_hardware(env: Env) -> Iterator[Finding]:
+    """Check what one reset shows. No action is sent."""
+    trial = _play(env, seed=0, steps=0)
+    yield _values(env.observation_space, trial)
+    yield Finding("Motion", "ok", "no action is sent under env.real=true, so steps are unchecked")
+
+
 def _play(env: Env, seed: int, steps: int, global_seed: int = 0) -> _Trial:
     env.action_space.seed(0)
     with own_randomness(global_seed):
@@ -84,8 +91,10 @@ def _values(space: spaces.Space[Any], trial: _Trial) -> Finding:
         if obs not in space:
             problem = "is outside the declared bounds, or of another dtype,"
             return Finding(topic, "warning", f"the observation {problem} at step {step}")
-    low, high = min(trial.rewards), max(trial.rewards)
-    return Finding(topic, "ok", f"observations are in their space; rewards {low:.3g} to {high:.3g}")
+    text = "observations are in their space"
+    if trial.rewards:
+        text += f"; rewards {min(trial.rewards):.3g} to {max(trial.rewards):.3g}"
+    return Finding(topic, "ok", text)
 
 
 def _seeding(space: spaces.Space[Any], first: _Trial, again: _Trial, other: _Trial) -> Finding:

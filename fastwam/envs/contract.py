@@ -1,15 +1,16 @@
 """Names the layer of a user's env that breaks gymnasium's contract, or SB3's."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import RewardWrapper, spaces
+from gymnasium.wrappers import NormalizeReward
 
 from fastwam.envs.spaces import describe
-from fastwam.envs.types import Env
+from fastwam.envs.types import Env, layers_of
 from fastwam.errors import InputError
 
 _RESULTS = {
@@ -36,7 +37,7 @@ def check_first_calls(layer: Env) -> None:
             f"{name}.reset must take seed= and options=, as in gymnasium: {error}."
         ) from error
     for method in _RESULTS:
-        setattr(layer, method, partial(_checked, layer, method, getattr(layer, method)))
+        _check_first_call(layer, method)
 
 
 def require_learnable_spaces(env: Env) -> None:
@@ -60,9 +61,47 @@ def require_learnable_spaces(env: Env) -> None:
             raise InputError(f"{name} is {space}, but SB3 counts from 0.")
 
 
-def _checked(layer: Env, method: str, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    setattr(layer, method, call)
-    result, fields = call(*args, **kwargs), _RESULTS[method]
+def require_fixed_observations(env: Env) -> None:
+    """Refuse a wrapper that normalises observations by running statistics, as gymnasium's does.
+
+    Each env would gather its own, and the checkpoint would have none.
+    """
+    for layer in layers_of(env)[1:]:
+        is_for_rewards = isinstance(layer, NormalizeReward | RewardWrapper)
+        if is_for_rewards or not getattr(layer, "update_running_mean", True):
+            continue
+        if any(map(_has_running_mean, (layer, *vars(layer).values()))):
+            raise InputError(
+                f"{type(layer).__name__} keeps running statistics, which evaluation would not "
+                "share and a checkpoint cannot hold. Remove that wrapper, and train with "
+                "normalizer=running, which does the same and is saved with the policy."
+            )
+
+
+def _has_running_mean(holder: object) -> bool:
+    named = {name.strip("_"): value for name, value in getattr(holder, "__dict__", {}).items()}
+    counts = any(isinstance(named.get(name), Real) for name in ("count", "n"))
+    return counts and any(name.endswith("mean") and np.ndim(x) for name, x in named.items())
+
+
+def _check_first_call(layer: Env, method: str) -> None:
+    call, is_first = getattr(layer, method), True
+
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        nonlocal is_first
+        result = call(*args, **kwargs)
+        if is_first:
+            is_first = False
+            _check_result(layer, method, result)
+            if getattr(layer, method) is checked:  # unless a monitor has since taken its place
+                setattr(layer, method, call)
+        return result
+
+    setattr(layer, method, checked)
+
+
+def _check_result(layer: Env, method: str, result: Any) -> None:
+    fields = _RESULTS[method]
     where = f"{type(layer).__name__}.{method}"
     has_fields = isinstance(result, tuple | list) and len(result) == len(fields)
     if not has_fields or not isinstance(result[-1], Mapping):
@@ -74,7 +113,6 @@ def _checked(layer: Env, method: str, call: Callable[..., Any], *args: Any, **kw
             f"{where} returns an observation of shape {_shape(result[0])}, but its "
             f"observation_space is {describe(layer.observation_space)}."
         )
-    return result
 
 
 def _has_shape(space: spaces.Space[Any], obs: Any) -> bool:

@@ -36,7 +36,7 @@ class GymEnv(Wrapper):
             env = FlattenObservation(env)
         super().__init__(env)
         self.observation_space = _float32_space(env.observation_space)
-        self._success = SuccessSignal(env)
+        self._success = SuccessSignal(env, strict=False)
         self._camera: Camera | None = None
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:

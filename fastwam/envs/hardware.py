@@ -1,10 +1,11 @@
 """Tells simulators from what may be hardware, and opens hardware only once."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from fastwam.envs.types import Env, layers_of
+from fastwam.envs.types import Env
 from fastwam.errors import InputError
 
 # Packages that hold simulators and nothing else. A subclass from elsewhere may drive a robot.
@@ -16,9 +17,11 @@ _SIMULATOR_PACKAGES = {
 _open: list[tuple[Mapping[str, Any], Env, Callable[[], None]]] = []  # at most one, with its `close`
 
 
-def is_known_simulator(env: Env) -> bool:
-    packages = {type(layer).__module__.partition(".")[0] for layer in layers_of(env)}
-    return packages <= _SIMULATOR_PACKAGES
+def is_known_simulator(target: str, env: Env) -> bool:
+    """Say whether `env`, and the `_target_` or entry point that made it, are a simulator's."""
+    maker = getattr(env.unwrapped.spec, "entry_point", None) or target
+    origins = (target, getattr(maker, "__module__", maker), type(env.unwrapped).__module__)
+    return all(re.split("[.:]", str(origin))[0] in _SIMULATOR_PACKAGES for origin in origins)
 
 
 def open_hardware(settings: Mapping[str, Any], make: Callable[[], Env]) -> Env:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import flatten
+from gymnasium.wrappers import NormalizeReward
 
-from fastwam.envs.types import Env, Info, Reset, Step, Wrapper
+from fastwam.envs.types import Env, Info, Reset, Step, Wrapper, layers_of
 from fastwam.runs.seeds import training_episode_seed
 
 
@@ -14,7 +15,8 @@ class EpisodeJournal(Wrapper):
     """The outermost wrapper of a training env.
 
     An episode's seed and its actions decide the state of the simulator and of every wrapper, so
-    replaying them resumes in mid-episode with no code for any one simulator.
+    replaying them resumes in mid-episode with no code for any one simulator. An env that may be
+    hardware must never replay, and goes on with `skip`.
 
     Args:
         env: The whole stack.
@@ -30,12 +32,12 @@ class EpisodeJournal(Wrapper):
         self._actions: list[Any] = []
         self._parameters: dict[tuple[str, str], Any] = {}
         self._changes: list[tuple[int, str, str, Any]] = []  # after how many actions; -1: reset
+        self._skipped: Mapping[str, Any] | None = None
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         """Start the next episode, or with `seed`, the first of a new stream of them."""
-        self._stream, self._episode = (
-            (self._stream, self._episode + 1) if seed is None else (seed, 0)
-        )
+        goes_on = seed is None or self._skipped is not None
+        self._stream, self._episode = (self._stream, self._episode + 1) if goes_on else (seed, 0)  # type: ignore[assignment]
         return self._start(options)
 
     def step(self, action: Any) -> Step:
@@ -52,13 +54,26 @@ class EpisodeJournal(Wrapper):
 
     def journal(self) -> dict[str, Any]:
         """Return the episode so far, as `replay` takes it."""
+        if self._skipped is not None:
+            return dict(self._skipped)
         return {
             "stream": self._stream,
             "episode": self._episode,
             "actions": np.array(self._actions),
             "changes": list(self._changes),
             "obs": self._flat_obs(),
+            "reward_moments": [
+                (dict(vars(layer.return_rms)), layer.discounted_reward)
+                for layer in self._reward_normalizers()
+            ],
         }
+
+    def skip(self, journal: Mapping[str, Any]) -> None:
+        """Give up `journal`'s episode without a step. The next `reset` starts the one after."""
+        self._stream, self._episode, self._skipped = journal["stream"], journal["episode"], journal
+        for _, *change in journal["changes"]:
+            self.set_parameter(*change)
+        self._restore_reward_moments(journal)
 
     def replay(self, journal: Mapping[str, Any]) -> bool:
         """Bring the env to where `journal` ends, and say whether it looks as it did then."""
@@ -77,13 +92,25 @@ class EpisodeJournal(Wrapper):
             change_parameters(position)
             self.step(action)
         change_parameters(len(self._actions))
+        self._restore_reward_moments(journal)
         return np.array_equal(self._flat_obs(), journal["obs"])
+
+    def _reward_normalizers(self) -> list[NormalizeReward[Any, Any]]:
+        """Their moments outlast an episode, so a replay does not bring them back."""
+        stacks = getattr(self.env, "task_envs", [self.env])
+        return [x for env in stacks for x in layers_of(env) if isinstance(x, NormalizeReward)]
+
+    def _restore_reward_moments(self, journal: Mapping[str, Any]) -> None:
+        stored = journal.get("reward_moments", ())  # formats 1 and 2 have none
+        for layer, (moments, discounted) in zip(self._reward_normalizers(), stored, strict=False):
+            vars(layer.return_rms).update(moments)
+            layer.discounted_reward = discounted
 
     def _flat_obs(self) -> np.ndarray:
         return np.array(flatten(self.observation_space, self._obs))
 
     def _start(self, options: Info | None) -> Reset:
-        self._actions = []
+        self._actions, self._skipped = [], None
         self._changes = [(-1, *key, value) for key, value in self._parameters.items()]
         seed = training_episode_seed(self._stream, self._episode)
         self._obs, info = self.env.reset(seed=seed, options=options)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastwam.envs.types import Env, Info, Reset, Step, Wrapper
+from fastwam.envs.types import Env, Info, Reset, Step, Wrapper, layers_of
+from fastwam.envs.wrappers import ActionRepeat
 from fastwam.errors import InputError, suggest
 
 REDUCTIONS: dict[str, Callable[[Any], Any]] = {
@@ -84,15 +85,27 @@ class ActionSmoothness(MetricWrapper):
 
 
 class InfoMetric(MetricWrapper):
-    """Makes a metric of each of `keys` in the env's `info`."""
+    """Makes a metric of each of `keys` in the env's `info`, at every step of a repeated action.
+
+    Args:
+        optional: Those of `keys` that a whole episode may lack. Any other is then refused.
+    """
 
     def __init__(
-        self, env: Env, keys: Sequence[str], aggregations: str | Sequence[str] = "mean"
+        self,
+        env: Env,
+        keys: Sequence[str],
+        aggregations: str | Sequence[str] = "mean",
+        optional: Sequence[str] | None = None,
     ) -> None:
         if isinstance(keys, str) or not keys:
             raise InputError(f"keys must be a list of the env's info keys, but is {keys!r}.")
-        self.AGGREGATIONS = dict.fromkeys(keys, aggregations)
+        self.AGGREGATIONS, self._optional = dict.fromkeys(keys, aggregations), optional or ()
         super().__init__(env)
+        for layer in layers_of(env):
+            if isinstance(layer, ActionRepeat):
+                layer.metric_keys += keys
 
     def metrics(self, action: Any, obs: Any, reward: float, done: bool) -> Mapping[str, Any]:
-        return {key: self.info.get(key) for key in self.AGGREGATIONS}
+        given = (key for key in self.AGGREGATIONS if key in self.info or key in self._optional)
+        return {key: self.info.get(key) for key in given}

@@ -24,9 +24,9 @@ class TaskMixture(gym.Env[Any, Any]):
     """
 
     def __init__(self, envs: Mapping[int, Env], count: int) -> None:
-        self._envs, self._codes = list(envs.values()), np.eye(count, dtype=np.int8)[list(envs)]
-        self.observation_space = with_task_code(self._envs[0].observation_space, count)
-        self.action_space = self._envs[0].action_space
+        self.task_envs, self._codes = list(envs.values()), np.eye(count, dtype=np.int8)[list(envs)]
+        self.observation_space = with_task_code(self.task_envs[0].observation_space, count)
+        self.action_space = self.task_envs[0].action_space
         self.weights: Sequence[float] = [1.0] * len(envs)
         self._place = 0
 
@@ -34,17 +34,17 @@ class TaskMixture(gym.Env[Any, Any]):
         # The task's env takes this seed too, and its goal must not depend on the draw.
         generator = np.random.default_rng(seed).spawn(1)[0]
         self._place = generator.choice(
-            len(self._envs), p=np.divide(self.weights, sum(self.weights))
+            len(self.task_envs), p=np.divide(self.weights, sum(self.weights))
         )
-        obs, info = self._envs[self._place].reset(seed=seed, options=options)
+        obs, info = self.task_envs[self._place].reset(seed=seed, options=options)
         return self._coded(obs), info
 
     def step(self, action: Any) -> Step:
-        obs, *outcome, info = self._envs[self._place].step(action)
+        obs, *outcome, info = self.task_envs[self._place].step(action)
         return self._coded(obs), *outcome, {**info, TASK: self._place}  # type: ignore[return-value]
 
     def close(self) -> None:
-        for env in self._envs:
+        for env in self.task_envs:
             env.close()
 
     def _coded(self, obs: Any) -> dict[str, Any]:

@@ -6,8 +6,15 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, SupportsFloat
 
+from gymnasium.wrappers import NormalizeReward
+
 from fastwam.envs.success import SuccessSignal, either
-from fastwam.envs.types import Env, Info, Reset, Step, Wrapper
+from fastwam.envs.types import Env, Info, Reset, Step, Wrapper, layers_of
+
+
+def own_reward(reward: SupportsFloat, info: Info) -> float:
+    """Return a step's reward as it was before any wrapper changed it."""
+    return float(info.get("base_reward", info.get("env_reward", reward)))
 
 
 @dataclass
@@ -22,11 +29,30 @@ class Tally:
 
     def add(self, reward: SupportsFloat, info: Info, signal: SuccessSignal) -> None:
         """Count one step."""
-        own = float(info.get("env_reward", reward))
+        own = own_reward(reward, info)
         self.total_reward, self.max_reward = self.total_reward + own, max(self.max_reward, own)
         self.length += 1
         self.success_any = either(self.success_any, signal.during(info))
         self.success_final = signal.now(info)
+
+
+class _RewardMeter:
+    """Adds up what an inner layer's steps earn, since a wrapper may take several for each one."""
+
+    def __init__(self, layer: Env) -> None:
+        self._step = layer.step
+        self._total: float | None = None
+        layer.step = self._counted_step  # type: ignore[method-assign]
+
+    def _counted_step(self, action: Any) -> Step:
+        result = self._step(action)
+        self._total = (self._total or 0.0) + own_reward(result[1], result[4])
+        return result
+
+    def take(self) -> float | None:
+        """Return the sum since the last call, or None if the layer took no step."""
+        total, self._total = self._total, None
+        return total
 
 
 class EpisodeMonitor(Wrapper):
@@ -35,10 +61,19 @@ class EpisodeMonitor(Wrapper):
     `episode` holds `return`, `length` and `duration`, also under SB3's `r`, `l` and `t`. Where the
     env signals success it holds `success` (at any step) and `success_final`, and each step's `info`
     has `is_success`.
+
+    Args:
+        env: The env to watch.
+        source: The layer of `env` whose rewards count, if not the outermost. Where the wrappers
+            outside it change the reward, `info["base_reward"]` has the original. Gymnasium's
+            `NormalizeReward` never counts.
     """
 
-    def __init__(self, env: Env) -> None:
+    def __init__(self, env: Env, source: Env | None = None) -> None:
         super().__init__(env)
+        source = source or env
+        inner = (layer.env for layer in layers_of(source) if isinstance(layer, NormalizeReward))
+        self._meter = None if (source := next(inner, source)) is env else _RewardMeter(source)
         self._success = SuccessSignal(env)
         self._timesteps = 0
         self._tally = Tally()
@@ -47,17 +82,21 @@ class EpisodeMonitor(Wrapper):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         self._tally = Tally()
         self._started = time.perf_counter()
-        return self.env.reset(seed=seed, options=options)
+        result = self.env.reset(seed=seed, options=options)
+        if self._meter is not None:
+            self._meter.take()
+        return result
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
         self._timesteps += 1
+        earned = None if self._meter is None else self._meter.take()
+        if earned is not None and earned != own_reward(reward, info):
+            info = {**info, "base_reward": earned}
         self._tally.add(reward, info, self._success)
         info = {**info, "total": {"timesteps": self._timesteps}}
         if self._tally.success_final is not None:
             info["is_success"] = self._tally.success_final
-        elif "is_success" in info or "success" in info:  # it could not be read, and SB3 would try
-            info["is_success"] = None
         if terminated or truncated:
             info["episode"] = self._summary()
             obs = deepcopy(obs)  # a VecEnv keeps it past the reset, which may reuse the array

@@ -1,5 +1,7 @@
 """Seeded random rollouts, from which a run without demonstrations takes its statistics."""
 
+from copy import deepcopy
+
 import numpy as np
 
 from fastwam.data.episodes import Episode
@@ -12,7 +14,8 @@ from fastwam.runs.seeds import own_randomness, training_episode_seed
 def probe_episodes(env: Env, steps: int, hold: int, seed: int) -> list[Episode]:
     """Play `steps` steps, holding each random action for `hold` so that it gets somewhere."""
     keys = list(float_fields(env.observation_space))
-    env.action_space.seed(seed)
+    space = deepcopy(env.action_space)  # a class may share its own with the agent's envs
+    space.seed(seed)
     episodes: list[Episode] = []
     with own_randomness(seed):
         while steps > 0:
@@ -21,7 +24,7 @@ def probe_episodes(env: Env, steps: int, hold: int, seed: int) -> list[Episode]:
             actions = []
             for step in range(steps):
                 if step % hold == 0:
-                    action = env.action_space.sample()
+                    action = space.sample()
                 parts = obs if isinstance(obs, dict) else {FLAT_KEY: obs}
                 for key in keys:
                     if not np.isfinite(parts[key]).all():

@@ -1,21 +1,22 @@
 """How many actions an env takes in a simulated second."""
 
-from typing import Any
+import math
+from numbers import Real
 
-import gymnasium as gym
+from gymnasium.wrappers import MaxAndSkipObservation
 
-from fastwam.envs.types import Env
+from fastwam.envs.types import Env, layers_of
 from fastwam.envs.wrappers import ActionRepeat
 
 
 def control_rate(env: Env) -> float | None:
     """Return None for an env that does not say. Its `render_fps` is often another number."""
-    layer: Any = env
-    repeat = 1
-    while isinstance(layer, gym.Wrapper):
-        repeat *= max(round(layer.repeat), 1) if isinstance(layer, ActionRepeat) else 1
-        layer = layer.env
-    if isinstance(rate := getattr(layer, "control_hz", None), int | float) and rate > 0:
-        return rate / repeat
-    seconds = getattr(layer, "dt", None)
-    return 1 / (seconds * repeat) if isinstance(seconds, float) and seconds > 0 else None
+    layers = layers_of(env)
+    repeat = math.prod(max(round(x.repeat), 1) for x in layers if isinstance(x, ActionRepeat))
+    repeat *= math.prod(x._skip for x in layers if isinstance(x, MaxAndSkipObservation))
+    if isinstance(rate := getattr(layers[0], "control_hz", None), Real) and float(rate) > 0:
+        return float(rate) / repeat
+    seconds = getattr(layers[0], "dt", None)
+    return (
+        1 / (float(seconds) * repeat) if isinstance(seconds, Real) and float(seconds) > 0 else None
+    )

@@ -1,11 +1,9 @@
 """What an agent gets from the env, as `reward.signal` chooses."""
 
-from contextlib import closing
 from typing import Any
 
 from fastwam.envs.types import Env, Step, Wrapper
 from fastwam.errors import InputError
-from fastwam.runs.seeds import own_randomness
 
 SIGNALS = ("env", "success", "none")
 
@@ -16,28 +14,28 @@ class RewardSignal(Wrapper):
     Args:
         kind: "env" or "success".
         adds: Add it to the reward so far, which is then a learned one.
+        patience: Refuse an env that gives no success signal in its first episode, or in so many
+            steps. None is for an env that has been checked.
     """
 
-    def __init__(self, env: Env, kind: str, adds: bool) -> None:
+    def __init__(self, env: Env, kind: str, adds: bool, patience: int | None = None) -> None:
         super().__init__(env)
         self._is_success, self._adds = kind == "success", adds
+        self._patience = patience if self._is_success else None
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
+        if self._patience is not None:
+            self._patience = self._patience - 1 if info.get("is_success") is None else None
+            if self._patience is not None and (terminated or truncated or not self._patience):
+                raise no_success("reward.signal=success", "the env")
         info = {"env_reward": float(reward), **info}
         signal = bool(info.get("is_success")) if self._is_success else info["env_reward"]
         return obs, self._adds * float(reward) + signal, terminated, truncated, info
 
 
-def require_success(env: Env, name: str, max_steps: int) -> None:
-    """Refuse an env that says nothing of success in a whole episode, and close it."""
-    with closing(env), own_randomness(0):
-        env.reset(seed=0)
-        env.action_space.seed(0)
-        for _ in range(max_steps):
-            *_, terminated, truncated, info = env.step(env.action_space.sample())
-            if info.get("is_success") is not None:
-                return
-            if terminated or truncated:
-                break
-    raise InputError(f"reward.signal=success, but {name} has no is_success or success in its info.")
+def no_success(need: str, env_name: str) -> InputError:
+    return InputError(
+        f"{need}, but {env_name} has no success signal: no is_success or success in its info. "
+        "env.success=KEY names another key."
+    )

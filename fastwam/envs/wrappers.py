@@ -3,7 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import Any
 
 import gymnasium as gym
@@ -61,26 +61,35 @@ def _stack(space: Any, frames: Sequence[Any]) -> Any:
 class ActionRepeat(Wrapper):
     """Applies each action `repeat` times, or until the episode ends, and sums the rewards.
 
-    `info` is the last inner step's. To it are added `sim_steps`, the simulator steps taken, and
-    `success_in_repeat`, whether any of them succeeded.
+    `info` is the last inner step's. To it are added `sim_steps`, the simulator steps taken,
+    `success_in_repeat`, whether any of them succeeded, and `metrics_in_repeat`, each metric's value
+    at each of them.
+
+    Attributes:
+        metric_keys: The keys of `info` that an `InfoMetric` further out wants from every step.
     """
 
     def __init__(self, env: Env, repeat: int) -> None:
         super().__init__(env)
         require_count("repeat", repeat)
         self.repeat = repeat
-        self._success = SuccessSignal(env)
+        self.metric_keys: list[str] = []
+        self._success = SuccessSignal(env, strict=False)
 
     def step(self, action: Any) -> Step:
         total = env_total = 0.0
         sim_steps = 0
         success = None
+        metrics: dict[str, list[Any]] = {}
         for _ in range(max(1, round(self.repeat))):  # a schedule may set a fraction
             obs, reward, terminated, truncated, info = self.env.step(action)
             total += float(reward)
             env_total += info.get("env_reward", float(reward))
             sim_steps += info.get("sim_steps", 1)
             success = either(success, self._success.during(info))
+            asked = {key: [info[key]] for key in self.metric_keys if key in info}
+            for name, values in (asked | metric_values(info)).items():
+                metrics.setdefault(name, []).extend(map(copy, values))
             if terminated or truncated:
                 break
 
@@ -89,7 +98,15 @@ class ActionRepeat(Wrapper):
             info["env_reward"] = env_total
         if success is not None:
             info["success_in_repeat"] = success
+        if metrics:
+            info["metrics_in_repeat"] = metrics
         return obs, total, terminated, truncated, info
+
+
+def metric_values(info: Info) -> dict[str, list[Any]]:
+    """Return each metric's values in one agent step, which has several if its action repeats."""
+    last = {name: [value] for name, value in info.get("metrics", {}).items()}
+    return {**last, **info.get("metrics_in_repeat", {})}
 
 
 class RewardScale(Wrapper):
@@ -145,7 +162,7 @@ class TerminateOnSuccess(Wrapper):
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        self._success = SuccessSignal(env)
+        self._success = SuccessSignal(env, strict=False)
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)

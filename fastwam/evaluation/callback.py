@@ -101,7 +101,8 @@ class EvalMetricCallback(EvalCallback):
                 value = value.value_schedule
             if isinstance(value, Watcher) and all(value is not s for s in schedules.values()):
                 schedules[f"model.{name}" if name in schedules else name] = value
-        self._evaluator.watch(schedules, self._policy())
+        self._evaluator.watch(schedules)
+        self._evaluator.rehearse(self._policy())
         if self.callback_on_new_best is not None:
             self.callback_on_new_best.init_callback(self.model)
 

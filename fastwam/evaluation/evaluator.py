@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv
 
 from fastwam.envs.metrics import RAW
+from fastwam.envs.reward_signal import no_success
 from fastwam.errors import InputError, suggest
-from fastwam.evaluation.player import Player, Rollout
+from fastwam.evaluation.player import Player, Rollout, declared_aggregations
 from fastwam.evaluation.scores import SCORE_FIELDS, SUCCESS_FIELDS, Evaluation
 from fastwam.policies.policy import Predictor
 from fastwam.runs.seeds import first_evaluation_seed
@@ -76,6 +76,7 @@ class Evaluator:
 
     Attributes:
         schedules: Those that each evaluation adapts, by name.
+        needs_success: The setting, if any, that cannot do without a success signal.
     """
 
     def __init__(
@@ -96,9 +97,10 @@ class Evaluator:
         self._rests_until = 0  # the step before which a failed confirmation is not tried again
         self.aggregations = declared_aggregations(players[0].envs)
         self.schedules: Mapping[str, Watcher] = {}
+        self.needs_success: str | None = None
 
-    def watch(self, schedules: Mapping[str, Watcher], policy: Predictor) -> None:
-        """Adapt `schedules` from now on, or refuse one whose metric will never come."""
+    def watch(self, schedules: Mapping[str, Watcher]) -> None:
+        """Adapt `schedules` from now on, or refuse one whose metric is unknown."""
         self.schedules = schedules
         for name, schedule in schedules.items():
             metric = _ALIASES.get(schedule.metric, schedule.metric)
@@ -106,9 +108,17 @@ class Evaluator:
             if metric not in (known := [*SCORE_FIELDS, *self.aggregations]):
                 hint = suggest(metric, known)
                 raise InputError(f"{problem}, which evaluation does not give. {hint}")
-            trial = self.players[0].play(policy, self._scored.start, 1)
-            if metric in SUCCESS_FIELDS and not Evaluation([*trial]).has_success:
-                raise InputError(f"{problem}, but the env has no success signal.")
+            if metric in SUCCESS_FIELDS:
+                self.needs_success = problem
+
+    def rehearse(self, policy: Predictor) -> None:
+        """Play one episode of each task if that can show a missing metric before training does."""
+        for player in self.players if self.aggregations or self.needs_success else ():
+            self._require_success([*player.play(policy, self._scored.start, 1)])
+
+    def _require_success(self, rollouts: Sequence[Rollout]) -> None:
+        if self.needs_success and not Evaluation(rollouts).has_success:
+            raise no_success(self.needs_success, rollouts[0].task or "the env")
 
     def state_dict(self) -> dict[str, Any]:
         return {"failures": dict(self._failures), "rests_until": self._rests_until}
@@ -134,6 +144,8 @@ class Evaluator:
         evaluation = Evaluation(
             [r for w in waves for r in self._play(policy, w, self._scored.stop)]
         )
+        if self.schedules:
+            self._require_success(evaluation.rollouts)
         self._save_raw_metrics(evaluation, step)
         extras = {"eval/length_mean": float(np.mean([r.length for r in evaluation.rollouts]))}
         extras |= self._adapt_schedules(evaluation)
@@ -202,11 +214,3 @@ class Evaluator:
 def crosses(start: int, end: int, period: int) -> bool:
     """Say whether a multiple of `period` lies after `start`, up to `end`. 0 has none."""
     return period > 0 and end // period > start // period
-
-
-def declared_aggregations(envs: VecEnv) -> dict[str, list[str]]:
-    """Return what the `MetricWrapper`s inside `envs` declare."""
-    if not envs.has_attr("metric_aggregations"):
-        return {}
-    declared: dict[str, list[str]] = envs.get_attr("metric_aggregations", 0)[0]
-    return declared

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
@@ -13,6 +13,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from fastwam.envs.monitor import Tally
 from fastwam.envs.success import SuccessSignal
 from fastwam.envs.types import Env, Info
+from fastwam.envs.wrappers import metric_values
+from fastwam.errors import InputError, suggest
 from fastwam.policies.policy import Policy, Predictor
 from fastwam.runs.seeds import own_randomness
 
@@ -28,6 +30,15 @@ class Rollout(Tally):
     seed: int = 0
     task: str | None = None
     metrics: dict[str, list[Any]] = field(default_factory=dict)
+
+    def add(self, reward: SupportsFloat, info: Info, signal: SuccessSignal) -> None:
+        super().add(reward, info, signal)
+        for name, values in metric_values(info).items():
+            self.metrics.setdefault(name, []).extend(map(copy, values))
+        # A monitor may lie inside a wrapper that changes the reward, as in a user's own `VecEnv`.
+        episode = info.get("episode")
+        if isinstance(episode, dict) and "r" in episode and "env_reward" not in info:
+            self.total_reward = float(episode["r"])
 
 
 class Moment(NamedTuple):
@@ -73,6 +84,7 @@ class Player:
     render: bool = False
     task: str | None = None
     _warned: bool = False
+    _seen_metrics: set[str] = field(default_factory=set)
 
     def start(self, policy: Predictor, seed: int, episodes: int = 1) -> Iterator[Moment]:
         """Reset env i with `seed + i`, and return the steps until the first `episodes` end."""
@@ -92,11 +104,22 @@ class Player:
                 for step in self.start(policy, seeds[start], len(wave)):
                     for index, rollout in list(running.items()):
                         rollout.add(step.rewards[index], step.infos[index], signal)
-                        for name, value in step.infos[index].get("metrics", {}).items():
-                            rollout.metrics.setdefault(name, []).append(copy(value))
                         if step.dones[index]:
                             del running[index]
+            self._require_metrics(wave, step.infos[0])
             yield from wave
+
+    def _require_metrics(self, wave: list[Rollout], info: Info) -> None:
+        """Refuse a declared metric that the first episodes lack, as a misspelt one does."""
+        self._seen_metrics.update(*(rollout.metrics for rollout in wave))
+        for name in declared_aggregations(self.envs):
+            if name not in self._seen_metrics:
+                hint = suggest(name, {*map(str, info), *self._seen_metrics})
+                raise InputError(
+                    f"No step of a whole episode gave the metric {name}. {hint} If it is just "
+                    "rare, list it in wrapper.info_metric.optional, or have your own wrapper "
+                    "return None for it."
+                )
 
     def _steps(self, policy: Predictor, obs: Any, episodes: int) -> Iterator[Moment]:
         state, starts, ended = None, np.ones(self.envs.num_envs, bool), np.zeros(episodes, bool)
@@ -113,3 +136,11 @@ class Player:
             self._warned = True
             limit = "Give the env a time limit."
             log.warning("An episode was cut off after %d steps. %s", self.max_steps, limit)
+
+
+def declared_aggregations(envs: VecEnv) -> dict[str, list[str]]:
+    """Return what the `MetricWrapper`s inside `envs` declare."""
+    if not envs.has_attr("metric_aggregations"):
+        return {}
+    declared: dict[str, list[str]] = envs.get_attr("metric_aggregations", 0)[0]
+    return declared

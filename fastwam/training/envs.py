@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium as gym
@@ -15,10 +16,12 @@ from fastwam.config.nodes import build
 from fastwam.config.tasks import task_key, task_names
 from fastwam.data.tasks import find_task
 from fastwam.envs.contract import check_first_calls, require_learnable_spaces
+from fastwam.envs.hardware import is_known_simulator, open_hardware
 from fastwam.envs.journal import EpisodeJournal
 from fastwam.envs.mixture import TaskMixture
 from fastwam.envs.monitor import EpisodeMonitor
 from fastwam.envs.spaces import describe
+from fastwam.envs.success import SuccessFromKey
 from fastwam.envs.types import Env
 from fastwam.envs.workers import WorkerVecEnv
 from fastwam.envs.wrappers import RoundedActions
@@ -27,6 +30,15 @@ from fastwam.runs.signals import StopRequest
 from fastwam.training.schedules import at_start, is_schedule
 
 STACKS = ("wrappers", "eval_wrappers")
+ABOUT_ENV = ("real", "success")  # keys of any env's config, which its class is not given
+_FOR_ONE_ENV = {
+    "VecFrameStack": "frame_stack in env.wrappers",
+    "VecNormalize": "normalizer=running, and normalizer.rewards=true for its norm_reward",
+    "VecMonitor": "episode_monitor, which every stack already ends with",
+    "VecVideoRecorder": "video_recorder in env.wrappers",
+    "SubprocVecEnv": "n_envs and subprocess=true",
+    "DummyVecEnv": "n_envs",
+}
 
 OuterWrapper = Callable[[Env, int], Env]  # also takes the index of the env's task
 
@@ -51,6 +63,23 @@ class EnvRecipe:
                 if str(name) not in self.wrapper:
                     hint = suggest(name, self.wrapper)
                     raise InputError(f"env.{stack} lists {name}, which is not a wrapper. {hint}")
+        if not isinstance(real := self.env.get("real"), bool | None):
+            raise InputError(f"env.real must be true, false or null, not {real!r}.")
+        if (key := self.env.get("success")) is True or not isinstance(key, str | bool | None):
+            raise InputError(f"env.success must be a key of the env's info or false, not {key!r}.")
+        if real and self.tasks[1:]:
+            raise InputError(f"env.real=true opens one env. Choose one of {', '.join(self.tasks)}.")
+
+    @property
+    def is_real(self) -> bool:
+        """Whether the env is declared to be hardware."""
+        return self.env.get("real") is True
+
+    def is_simulator(self, env: Env) -> bool:
+        """Say whether an env of this recipe is surely a simulator. Any other may be hardware."""
+        if self.env.get("real") is None:
+            return is_known_simulator(self.env["_target_"], env)
+        return not self.is_real
 
     @cached_property
     def tasks(self) -> list[str]:
@@ -74,7 +103,8 @@ class EnvRecipe:
 
     @property
     def simulator(self) -> dict[str, Any]:
-        return {key: value for key, value in self.each[0].env.items() if key not in STACKS}
+        """What builds the env inside the wrappers."""
+        return {k: x for k, x in self.each[0].env.items() if k not in (*STACKS, *ABOUT_ENV)}
 
     def training_env(
         self, outer: OuterWrapper = lambda env, _: env, policy_tasks: Sequence[str] = ()
@@ -144,20 +174,25 @@ class EnvRecipe:
         return [env for env, _ in built], {**layers}
 
     def stack(self, stack: str) -> tuple[Env, dict[str, Env]]:
-        env, layers = _build_layer("env", self.simulator), {}
+        make = partial(_build_layer, "env", self.simulator)
+        env = source = open_hardware(self.simulator, make) if self.is_real else make()
+        if (key := self.env.get("success")) is not None:
+            env = SuccessFromKey(env, key or None)
+        layers = {}
         for name in self.env[stack]:
             where = f"wrapper.{name}"
             settings = at_start(where, self.wrapper[name])
             if "save_dir" in settings:
                 settings["save_dir"] = str(self.folder / settings["save_dir"])
             env = layers[name] = _build_layer(where, _whole_counts(settings), env)
+            source = env if isinstance(env, EpisodeMonitor) else source  # the return is taken there
             for key, value in self.wrapper[name].items():
                 if is_schedule(f"{where}.{key}", value) and not hasattr(env, key):
                     raise InputError(f"{where}.{key} takes no schedule: it is not an attribute.")
         require_learnable_spaces(env)
         if isinstance(env.action_space, gym.spaces.Box) and env.action_space.dtype.kind in "biu":
             env = RoundedActions(env)
-        return (env if isinstance(env, EpisodeMonitor) else EpisodeMonitor(env)), layers
+        return (env if isinstance(env, EpisodeMonitor) else EpisodeMonitor(env, source)), layers
 
 
 class _InEveryTask:
@@ -189,11 +224,25 @@ def with_wrappers(env: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any
 def _build_layer(where: str, node: Mapping[str, Any], *inner: Env) -> Env:
     if "_target_" not in node:
         raise InputError(f"{where}._target_= is required: the class to build.")
+    _refuse_vector_class(where, str(node["_target_"]))
     layer = build(where, node, *inner)
     if not isinstance(layer, gym.Env):
         raise InputError(f"{where}._target_ gave a {type(layer).__name__}, not a gymnasium env.")
     check_first_calls(layer)
     return layer
+
+
+def _refuse_vector_class(where: str, target: str) -> None:
+    try:
+        found = resolve_name(target)
+    except Exception:  # an import can raise anything, which building the layer then reports
+        return
+    if isinstance(found, type) and issubclass(found, VecEnv | gym.vector.VectorEnv):
+        instead = _FOR_ONE_ENV.get(found.__name__, "a gymnasium class for one env")
+        raise InputError(
+            f"{where}._target_={target} works on a batch of envs (a VecEnv), but envs and "
+            f"wrappers are built one env at a time. Use {instead}."
+        )
 
 
 def _whole_counts(settings: dict[str, Any]) -> dict[str, Any]:

@@ -8,37 +8,36 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from fastwam.config.settings import NormalizerSettings, TrainSettings
 from fastwam.data.cache import cached_stats
-from fastwam.data.episodes import Demonstrations
+from fastwam.data.episodes import Demonstrations, Episode
 from fastwam.data.normalizer import LinearNormalizer, needs_stats
 from fastwam.data.stats import Stats, compute_stats
 from fastwam.data.stats_file import load_stats
 from fastwam.envs.normalize import FLAT_KEY, float_fields, normalize_fixed, normalize_running
 from fastwam.envs.probe import probe_episodes
 from fastwam.errors import InputError
+from fastwam.runs.seeds import own_randomness
 from fastwam.training.data import data_stats, read_stats
 from fastwam.training.envs import EnvRecipe
 
 log = logging.getLogger(__name__)
 
-_RUNNING = "running"
+_RUNNING, _Z_SCORE = "running", "z-score"
 # The seed is not the run's, so that all the seeds of a sweep share one entry of the cache.
 _PROBE = {"hold": 5, "seed": 0}
 _MOST_SHARES = 4  # into which several tasks divide the steps, so that each has a few episodes
 
 
-def find_stats(
-    run: TrainSettings, recipe: EnvRecipe, space: spaces.Space[Any], episodes: Demonstrations | None
-) -> Stats | None:
-    """Return the statistics that the mode needs: from a file, the data, or random episodes."""
+def given_stats(run: TrainSettings, episodes: Demonstrations | None) -> Stats | None:
+    """Return the statistics that the mode needs from a file or the data, if the run has either."""
     settings = run.normalizer
-    modes = [settings.mode, *settings.exception_mode.values()]
-    if settings.mode in (None, _RUNNING) or not any(needs_stats(str(mode)) for mode in modes):
+    if not _uses_stats(settings):
         if settings.stats is not None:
             raise InputError(
                 f"normalizer.stats is set, but the mode {settings.mode} uses no statistics. "
@@ -50,11 +49,37 @@ def find_stats(
         if settings.stats is not None:
             return read_stats(settings.stats, episodes, data)
         return data_stats(data, episodes, settings.cache_dir, settings.strict_cache)
-    if settings.stats is not None:
-        return load_stats(settings.stats)
-    if not float_fields(space):
-        return None
+    return None if settings.stats is None else load_stats(settings.stats)
 
+
+def needs_probe(settings: NormalizerSettings, recipe: EnvRecipe, space: spaces.Space[Any]) -> bool:
+    """Say whether a run that is given no statistics takes them from random episodes."""
+    if not _uses_stats(settings) or not float_fields(space):
+        return False
+    if recipe.is_real and (settings.mode != _Z_SCORE or settings.exception_mode):
+        raise InputError(
+            "This normalizer takes its statistics from random actions, which env.real=true rules "
+            "out. Give normalizer.stats= or data.path=, or choose normalizer=running."
+        )
+    return not recipe.is_real
+
+
+def _uses_stats(settings: NormalizerSettings) -> bool:
+    modes = [settings.mode, *settings.exception_mode.values()]
+    return settings.mode not in (None, _RUNNING) and any(needs_stats(str(mode)) for mode in modes)
+
+
+def unit_stats(space: spaces.Space[Any]) -> Stats:
+    """Return statistics with which a run can be built and checked before its probe is played."""
+    fields = float_fields(space).items()
+    state = {key: np.outer([-1.0, 1.0], np.ones(spaces.flatdim(part))) for key, part in fields}
+    return compute_stats([Episode(action={"action": np.zeros((2, 1))}, state=state)])
+
+
+def probed_stats(
+    settings: NormalizerSettings, recipe: EnvRecipe, space: spaces.Space[Any]
+) -> Stats:
+    """Return the statistics of seeded random episodes."""
     recipe = recipe.without_filming()
     inputs = {
         "env": recipe.simulator,
@@ -68,7 +93,7 @@ def find_stats(
     def probe() -> Stats:
         steps, episodes = settings.probe_steps // min(len(recipe.tasks), _MOST_SHARES) or 1, []
         for each in recipe.each:
-            with closing(each.stack("wrappers")[0]) as env:
+            with own_randomness(0), closing(each.stack("wrappers")[0]) as env:
                 episodes += probe_episodes(env, steps, **_PROBE)
         return compute_stats(episodes)
 
@@ -97,7 +122,7 @@ def normalize(
         raise InputError(f"normalizer.exception_mode does not go with the mode {settings.mode}.")
     if settings.mode is None or not parts:
         return envs if reward_gamma is None else normalize_fixed(envs, {}, reward_gamma)
-    if settings.mode == _RUNNING:
+    if settings.mode == _RUNNING or (settings.mode == _Z_SCORE and stats is None):  # on hardware
         return normalize_running(envs, settings.min_std, reward_gamma)
 
     state = (stats or {}).get("state", {})

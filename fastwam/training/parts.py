@@ -1,13 +1,11 @@
 """What a run is made of, and what its builders share."""
 
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
-
-from gymnasium.wrappers import TransformAction
 
 from fastwam.agents.adapter import Sb3Agent
 from fastwam.config.nodes import Config, flatten
@@ -15,9 +13,11 @@ from fastwam.config.settings import TrainSettings
 from fastwam.data.episodes import Demonstrations
 from fastwam.data.stats import Stats
 from fastwam.data.tasks import distinct_tasks
+from fastwam.envs.contract import require_fixed_observations
 from fastwam.envs.rate import control_rate
 from fastwam.envs.rendering import open_camera
-from fastwam.envs.types import Env
+from fastwam.envs.types import Env, Info, Reset, Step, Wrapper, layers_of
+from fastwam.envs.video import VideoRecorder
 from fastwam.errors import InputError
 from fastwam.evaluation.evaluator import Evaluator
 from fastwam.evaluation.held_out import HeldOut
@@ -26,10 +26,13 @@ from fastwam.policies.policy import Policy
 from fastwam.policies.stored import read_policy
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.runs.folder import RunFolder
+from fastwam.runs.seeds import own_randomness
 from fastwam.runs.signals import StopRequest
 from fastwam.training.data import load_data
 from fastwam.training.envs import EnvRecipe
 from fastwam.training.schedules import Schedules
+
+_CHECKED_STARTS = 5
 
 
 class Stateful(Protocol):
@@ -49,7 +52,7 @@ class Setup:
 
     Attributes:
         changed: The keys that differ from those of `last`.
-        rate: The env's actions a second, once `evaluator` has seen one that says.
+        on_evaluation_reset: Called whenever evaluation begins an episode.
     """
 
     def __init__(
@@ -69,8 +72,8 @@ class Setup:
         self.recipe = None if env is None else EnvRecipe(env, settings.wrapper, folder.path)
         self.schedules = Schedules(config, self.changed)
         self.stop = StopRequest()
-        self.rate: float | None = None
         self.on_evaluation_step: Callable[[], None] = lambda: None
+        self.on_evaluation_reset: Callable[[], None] = lambda: None
 
     @cached_property
     def demonstrations(self) -> Demonstrations | None:
@@ -112,22 +115,49 @@ class Setup:
         """Each task's, and their layers."""
         assert self.recipe is not None
         envs, layers = self.recipe.stacks("eval_wrappers")
-        return [self.cleanup.enter_context(closing(env)) for env in envs], layers
+        envs = [self.cleanup.enter_context(closing(env)) for env in envs]
+        if self.last is None:
+            require_fixed_observations(envs[0])
+        return envs, layers
+
+    @cached_property
+    def rate(self) -> float | None:
+        """The env's actions a second, if it says."""
+        return None if self.recipe is None else control_rate(self.evaluation_envs[0][0])
+
+    @cached_property
+    def is_simulator(self) -> bool:
+        """False wherever the env may be hardware."""
+        recipe = self.recipe
+        return recipe is not None and all(map(recipe.is_simulator, self.evaluation_envs[0]))
+
+    @property
+    def checked_seeds(self) -> range:
+        """Those of the episodes whose starts a check looks at. A reset may move hardware."""
+        return range(1 if self.recipe and self.recipe.is_real else _CHECKED_STARTS)
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Use the evaluation envs for a check, which films nothing and changes no result."""
+        layers = [layer for env in self.evaluation_envs[0] for layer in layers_of(env)]
+        filming = [x for x in layers if isinstance(x, VideoRecorder) and x.enabled]
+        for recorder in filming:
+            recorder.enabled = False
+        with own_randomness(0):
+            yield
+        for recorder in filming:
+            recorder.enabled = True
 
     def evaluator(self, may_stop: bool = True) -> Evaluator:
         assert self.recipe is not None
         envs, _ = self.evaluation_envs
-        rules, video, self.rate = self.settings.eval, self.settings.video, control_rate(envs[0])
+        rules, video = self.settings.eval, self.settings.video
         if (adaptive := self.schedules.adaptive) and not rules.every:
             raise InputError(f"{', '.join(adaptive)} follows evaluation, but eval.every=0.")
         if video.episodes:
             open_camera(envs[0], video.resolution, video.camera).close()
 
-        def interruptible(action: Any) -> Any:
-            self.on_evaluation_step()
-            return action
-
-        played = (OneEnv(TransformAction(env, interruptible, None)) for env in envs)
+        played = (OneEnv(_ReportingEnv(env, self)) for env in envs)
         return Evaluator(
             [
                 Player(env, rules.deterministic, rules.max_steps, task=task)
@@ -139,6 +169,22 @@ class Setup:
             rules.confirm_episodes,
             self.folder.metrics,
         )
+
+
+class _ReportingEnv(Wrapper):
+    """Tells the run of each reset and step of an evaluation env."""
+
+    def __init__(self, env: Env, setup: Setup) -> None:
+        super().__init__(env)
+        self._setup = setup
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
+        self._setup.on_evaluation_reset()
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Step:
+        self._setup.on_evaluation_step()
+        return self.env.step(action)
 
 
 @dataclass
@@ -166,6 +212,20 @@ class Parts:
 
     def __post_init__(self) -> None:
         if isinstance(self.evaluator, Evaluator):
-            self.evaluator.watch(self.setup.schedules.adaptive, self.policy())
+            self.evaluator.watch(self.setup.schedules.adaptive)
+            if self._may_rehearse():
+                with self.setup.checking():
+                    self.evaluator.rehearse(self.policy())
         elif self.setup.schedules.adaptive:
             raise InputError("An adaptive schedule follows evaluation in an env, but env=none.")
+
+    def _may_rehearse(self) -> bool:
+        """What may be hardware is moved only by a policy that is about to move it anyway.
+
+        That rules out an untrained imitation policy, and a resumed one, whose weights come later.
+        """
+        setup = self.setup
+        if setup.last is not None or setup.recipe is None or setup.recipe.is_real:
+            return False
+        trains_on_env = self.agent.model.env is not None
+        return setup.is_simulator or trains_on_env or setup.inherited is not None

@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from fastwam.agents.noise import set_noise_std
 from fastwam.agents.schedules import AdaptiveSchedule, DrivenSetting, Schedule
-from fastwam.config.nodes import Config, build, flatten
+from fastwam.config.nodes import Config, build, flatten, root_cause
 from fastwam.errors import InputError
 
 _SCHEDULED_BY_SB3 = ("algo.learning_rate", "algo.clip_range", "algo.clip_range_vf")
@@ -77,7 +77,8 @@ def is_schedule(key: str, node: object) -> bool:
     try:
         call = inspect.getattr_static(get_object(node["_target_"]), "__call__", None)
     except ImportError as error:
-        raise InputError(f"{key}._target_={node['_target_']} cannot be imported.") from error
+        problem = f"{key}._target_={node['_target_']} cannot be imported"
+        raise InputError(f"{problem}. {root_cause(error)}") from error
     names = list(inspect.signature(call).parameters)[1:] if inspect.isfunction(call) else []
     return len(names) == 1 and ("progress" in names[0] or "remaining" in names[0])
 

@@ -1,32 +1,36 @@
 """Fits the policy that `init=` names to a new run's data or env, or says why it does not fit."""
 
 import logging
-from contextlib import closing
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import nn
 
+from fastwam.agents.residual import ShiftedChunks
 from fastwam.config.settings import TrainSettings
-from fastwam.data.chunks import pool
 from fastwam.data.episodes import Arrays
 from fastwam.data.normalizer import CLAMP
+from fastwam.data.tasks import find_task
 from fastwam.envs.normalize import ObservationNormalizer
-from fastwam.envs.probe import probe_episodes
 from fastwam.envs.spaces import describe_spaces
 from fastwam.envs.types import Env
 from fastwam.errors import InputError, require_number
-from fastwam.policies.actors import ChunkActor
+from fastwam.evaluation.player import Player
+from fastwam.policies.actors import ChunkActor, StepActor
 from fastwam.policies.policy import Policy
 from fastwam.policies.residual import Base, ResidualActor
 from fastwam.policies.sac import FastSACPolicy
-from fastwam.training.envs import EnvRecipe
+from fastwam.training.parts import Setup
 
 log = logging.getLogger(__name__)
 
-_PROBE_STEPS = 300
+_PLAYED_STEPS = 300
+_WIDEST_CLIP = 25.0  # beyond that, one input would drown out the others
 _MOST_CLAMPED = 0.05  # of a dimension's values
 _FIRST_LOG_STD = -1.5  # of the shifts that explore
 
@@ -45,14 +49,56 @@ def require_same_spaces(parent: Policy, env: Env, name: str) -> None:
         raise InputError(f"The policy in init= maps {theirs}, but {name} needs {ours}.")
 
 
-def warn_of_new_env(normalizer: ObservationNormalizer, recipe: EnvRecipe) -> None:
-    if not (maps := normalizer.maps()):
-        return
-    for each in recipe.without_filming().each:
-        with closing(each.stack("wrappers")[0]) as env:
-            states = pool([e.state for e in probe_episodes(env, _PROBE_STEPS, hold=1, seed=0)])
-        rows = {k: torch.tensor(states[k]).view(-1, *normalizer.fields[k][0].shape) for k in maps}
-        warn_of_clamping(each.name, {key: maps[key](x).numpy() for key, x in rows.items()})
+def clip_for_new_env(parent: Policy, setup: Setup, players: Sequence[Player]) -> float:
+    """Return a limit for normalised observations under which an RL policy can see the new env.
+
+    Raising the limit changes no action where the old one clamped nothing. The env is only reset
+    and, if it is another simulator or has other settings, played by the policy.
+    """
+    assert isinstance(parent.actor, StepActor) and setup.recipe and setup.source
+    kept, before = parent.actor.normalizer, setup.source.read("config.yaml")
+    is_new = (before["env"], before["wrapper"]) != (setup.settings.env, setup.settings.wrapper)
+    clip = kept.clip
+    for player in players if kept.fields else ():
+        seen = []
+        for seed in setup.checked_seeds:
+            player.envs.seed(seed)
+            seen.append(player.envs.reset())
+        clip = max(clip, _needed_clip(kept, seen, player.task))  # before anything moves
+        if is_new and not setup.recipe.is_real:
+            seen = [step.next_obs for step in islice(player.start(parent, 0), _PLAYED_STEPS)]
+            clip = max(clip, _needed_clip(kept, seen, player.task))
+    return clip
+
+
+def _needed_clip(kept: ObservationNormalizer, seen: Sequence[Any], task: str | None) -> float:
+    clip = kept.clip
+    for key, (mean, std) in kept.fields.items():
+        rows = np.concatenate([obs[key] if isinstance(obs, dict) else obs for obs in seen])
+        sizes = np.abs(rows.reshape(len(rows), -1) - mean.ravel()) / std.ravel()
+        usual = np.quantile(sizes, 1 - _MOST_CLAMPED, axis=0)
+        if far := np.flatnonzero(usual > _WIDEST_CLIP).tolist():
+            raise InputError(
+                f"In dimensions {far}, the {key} of {task} lies up to {usual.max():.0f} times the "
+                "normalizer's scale from what the policy in init= was trained on, so that policy "
+                "cannot read it. Are the units the same? If so, train without init=."
+            )
+        clip = _WIDEST_CLIP if usual.max() > kept.clip else clip
+    return clip
+
+
+def require_visible_starts(base: Base, setup: Setup) -> None:
+    """Refuse an env whose first states a frozen policy clamps, for RL sees only what it does."""
+    assert setup.recipe is not None
+    for name, env in zip(setup.recipe.tasks, setup.evaluation_envs[0], strict=True):
+        shifted = ShiftedChunks(env, base, find_task(name, setup.tasks) if setup.tasks else 0)
+        starts = np.array([shifted.reset(seed=seed)[0] for seed in setup.checked_seeds])
+        if far := np.flatnonzero((np.abs(starts) == CLAMP).mean(0) > 0.5).tolist():
+            raise InputError(
+                f"{name} starts outside the data of the policy in init=, whose normalizer clamps "
+                f"its inputs {far} there. Are the units the same? If so, first imitate "
+                "demonstrations from this env, and name that run in init=."
+            )
 
 
 def frozen_base(parent: Policy, env: Env, settings: TrainSettings) -> Base | None:

@@ -108,22 +108,37 @@ def test_with_refitting_off_the_model_stays_as_it_was_fitted(cli):
 
 def test_ppo_gets_its_rewards_from_the_wrapper_alone(cli):
     ppo = [*SEEN_POINT, "algo=ppo", *TINY_STOCK, "algo.n_steps=32", "steps=64", "reward.path=model"]
-    assert "Only off-policy agents refit" in cli.ok("train", *ppo, "run_dir=ppo").stdout
+    assert "or set reward.refit.every=0" in cli.refused("train", *ppo)
+    ppo.append("reward.refit.every=0")
+    cli.ok("train", *ppo, "run_dir=ppo")
     cli.ok("train", *ppo, "+env.kwargs.scrambled=true", "run_dir=ppo_scrambled")
     runs = [weights(cli.cwd / run) for run in ("ppo", "ppo_scrambled")]
     torch.testing.assert_close(*runs, rtol=0, atol=0)
 
 
-def test_another_camera_is_flagged(cli, opengl):
+def test_another_camera_or_task_is_refused(cli, opengl):
     short = ["wrapper.time_limit.max_path_length=8"]
     cli.ok("collect", *short, "episodes=3", "keep_failures=true", "frames=true", "out=demos.hdf5")
     cli.ok("reward", "data.path=demos.hdf5", "reward=tcc", "reward.steps=2", "out=tcc")
     assert cli.json("tcc/reward.json")["camera"] == "closeup"
     train = ["train", *short, "reward.path=tcc", "normalizer=none", "steps=4", "video.episodes=0"]
     assert "Warning" not in cli.ok(*train, "eval.every=0").stdout
-    flagged = cli.ok(*train, "eval.every=0", "env.camera=corner2").stdout
-    assert "fitted with camera closeup, but this run has corner2" in flagged
-    assert "looks unlike" in flagged
+    assert "camera closeup, but this run has corner2" in cli.refused(*train, "env.camera=corner2")
+    assert "Set env.task=window-open-v3" in cli.refused(*train, "env.task=window-close-v3")
+
+
+def test_another_scene_is_refused_unless_that_is_meant(cli):
+    job = ["train", *QUICK, "env.id=Pendulum-v1", "steps=4", "eval.every=0"]
+    assert "looks unlike" in cli.refused(*job)
+    cli.ok(*job, "reward.transfer=true")
+
+
+def test_steps_share_a_frame_at_the_rewards_frame_rate(cli):
+    """Pendulum takes 20 steps a second, so at 5 frames a second four of them share one."""
+    job = ["env.id=Pendulum-v1", "reward.transfer=true", "reward.frame_rate=5", "steps=32"]
+    cli.ok("train", *QUICK, *job, "eval.every=0", "run_dir=slow")
+    frames = Checkpoint.open(cli.cwd / "slow").read("resume.pt")["reward_buffer"]["frames"][:, 0]
+    assert [step for step in range(1, 32) if frames[step] != frames[step - 1]] == [*range(4, 32, 4)]
 
 
 def test_a_pretrained_encoder_from_a_folder_stays_inside_the_model(cli, resnet18):

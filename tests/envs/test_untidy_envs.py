@@ -111,8 +111,6 @@ def fail(_):
     [
         {"is_success": lambda self, achieved, desired: True},
         {"_check_success": fail},
-        {"is_success": lambda self: {"grasp": True}},
-        {"is_success": lambda self: np.array([True, False])},
         {"is_success": property(fail), "wrapped_env": property(fail)},
         {"env": property(lambda self: type(self)())},
         {"__getattr__": lambda self, name: {}[name]},
@@ -121,6 +119,42 @@ def fail(_):
 def test_looking_for_success_breaks_no_env(attributes):
     signal = SuccessSignal(type("Mine", (), attributes)())
     assert [signal.now({}), signal.now({})] == [None, None]
+
+
+def reporting(value, **env):
+    """Return the `info` of a step of a stack whose env gives that as its success."""
+    node = {"_target_": "tests.envs.test_untidy_envs.Reporting", "value": value, **env}
+    stacks = {"wrappers": ["repeat"], "eval_wrappers": []}
+    repeat = {"repeat": {"_target_": "fastwam.envs.ActionRepeat", "repeat": 2}}
+    built, _ = EnvRecipe(node | stacks, repeat, Path()).stack("wrappers")
+    built.reset()
+    return built.step(np.zeros(2))[4]
+
+
+class Reporting(Counter):
+    def __init__(self, value):
+        super().__init__()
+        self._value = value
+
+    def step(self, action):
+        return *super().step(action)[:4], {"success": self._value}
+
+    def _check_success(self):
+        raise RuntimeError("no sensor")
+
+
+@pytest.mark.parametrize("value", [{"grasp": True}, [True, False], "False", 0.3, np.nan, None])
+def test_a_success_that_is_not_one_flag_is_refused_until_a_setting_decides(value):
+    with pytest.raises(InputError, match=r"env\.success=false"):
+        reporting(value)
+    assert "is_success" not in reporting(value, success=False)
+
+
+def test_a_setting_names_the_flag_among_several():
+    assert reporting({"grasp": 1, "lift": 0}, success="success.grasp")["is_success"] is True
+    assert reporting([1, 0], success="success.1")["is_success"] is False
+    with pytest.raises(InputError, match="Did you mean grasp"):
+        reporting({"grasp": 1}, success="success.grasb")
 
 
 def test_a_video_has_the_envs_own_shape(tmp_path):

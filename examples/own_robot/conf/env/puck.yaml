@@ -2,6 +2,7 @@
 env:
   _target_: puck.PuckEnv
   spread: 0.25  # of the start and the goal, in metres
+  real: false  # a simulator, so a run may resume by replaying its episode
   wrappers: [time_limit]  # innermost first
   eval_wrappers: [time_limit, speed]
 
