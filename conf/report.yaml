@@ -4,11 +4,11 @@ defaults:
 
 runs: []  # folders to search for runs; the paths on the command line land here
 score: null  # to draw and compare; null takes success_final, else return_mean, else a metric
-lower_is_better: false  # for a score that is a metric, such as an error
+lower_is_better: false  # for a metric of your own; a held-out error always is
 scale: null  # pools returns over tasks: {TASK: [LOW, HIGH]} gives the returns that count as 0 and 1
 names: null  # {NAME: FOLDER} labels the group of that run, or the only group of that sweep
 top: 10  # how many leading groups of a protocol are drawn, compared and filmed
-resamples: 10_000  # of the bootstrap
+resamples: 10_000  # of the bootstrap that gives the interquartile mean's standard error
 seed: 0  # of the bootstrap
 
 published:

@@ -7,4 +7,4 @@ cover_actions: true  # widen a dimension until none of the data's actions is cla
 rewards: false  # also divide rewards by the running deviation of the return
 probe_steps: 1_000
 cache_dir: ${oc.env:FASTWAM_CACHE,'~/.cache/fastwam'}
-strict_cache: false  # recompute statistics that another commit cached
+strict_cache: true  # false also takes statistics that another version of fastwam cached

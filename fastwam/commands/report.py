@@ -13,7 +13,7 @@ from fastwam.reports.published import Published, read_published
 from fastwam.reports.report import analyse
 from fastwam.reports.runs import read_runs
 from fastwam.reports.sheets import write_sheets
-from fastwam.reports.statistics import Bootstrap
+from fastwam.reports.statistics import Estimator
 from fastwam.reports.summary import Options
 from fastwam.reports.terminal import print_report
 from fastwam.runs.files import to_yaml, write_text
@@ -56,8 +56,8 @@ def _options(config: Config) -> Options:
         raise InputError(f"names must look like {{Ours:RUN}}, but is {names!r}.")
     folders = {str(name): Path(str(folder)).expanduser() for name, folder in names.items()}
     score = None if config["score"] is None else str(config["score"])
-    bootstrap = Bootstrap(config["resamples"], config["seed"])
-    return Options(score, lower, _scale(config["scale"]), folders, config["top"], bootstrap)
+    estimator = Estimator(config["resamples"], config["seed"])
+    return Options(score, lower, _scale(config["scale"]), folders, config["top"], estimator)
 
 
 def _scale(scale: object) -> dict[str, list[float]]:

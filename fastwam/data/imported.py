@@ -23,6 +23,7 @@ _RANGE_SLACK = 1e-3  # of the range; openpi reads its quantiles off a histogram
 _LARGEST_SHIFT = 0.5  # of the mean, in deviations
 _LARGEST_RATIO = 2.0  # between deviations
 _NEGLIGIBLE = 1e-4
+_OTHER_UNITS = 10.0  # the ratio of spreads, or the shift in spreads, of most dimensions
 _SIDE_PREFIX = re.compile(r"^(observation\.state|observation|state|actions?)(\.|$)")
 
 
@@ -33,7 +34,10 @@ def adopt_stats(
     horizon: int,
     transforms: Sequence[Transform] = (),
 ) -> Stats:
-    """Return `stats` under the data's keys and sizes, and warn where they misdescribe it."""
+    """Return `stats` under the data's keys and sizes, or refuse those of other units.
+
+    Statistics that are a little off, as quantiles averaged over episodes are, still normalise.
+    """
     positions = horizon if transforms else 1  # those that the global entries cover
     actual = compute_stats(episodes, positions, transforms)
     adopted = dict(stats)
@@ -51,6 +55,7 @@ def adopt_stats(
     for side in SIDES:
         outside = _shares_outside(adopted[side], parts[side])
         for key, field in adopted[side].items():
+            _require_same_units(f"{source} does not fit the data's {key}", field, actual[side][key])
             faults = [*_range_faults(outside[key]), *_moment_faults(field, actual[side][key])]
             if faults:
                 log.warning(
@@ -58,6 +63,28 @@ def adopt_stats(
                     *(source, key, "; ".join(faults)),
                 )
     return adopted
+
+
+def _require_same_units(problem: str, field: Field, actual: Field) -> None:
+    def ends(entries: Field) -> torch.Tensor:
+        if "global_mean" in field and "global_std" in field:
+            return entries["global_mean"] + torch.tensor([[-1], [1]]) * entries["global_std"]
+        names = next(x for x in _RANGES if f"global_{x[0]}" in field and f"global_{x[1]}" in field)
+        return torch.stack([entries[f"global_{name}"] for name in names])
+
+    if not any(
+        {f"global_{x}" for x in pair} <= field.keys() for pair in (*_RANGES, ("mean", "std"))
+    ):
+        return
+    both = torch.stack([ends(field), ends(actual)])  # (source, end, D)
+    narrow, wide = (both[:, 1] - both[:, 0]).aminmax(dim=0)
+    shift = (both[0] - both[1]).mean(0).abs()
+    is_far = ((wide > _OTHER_UNITS * narrow) | (shift > _OTHER_UNITS * wide))[narrow > _NEGLIGIBLE]
+    if 2 * is_far.sum() > len(is_far):
+        raise InputError(
+            f"{problem}: in most dimensions, they differ by over {_OTHER_UNITS:g} times. They may "
+            "be in other units, or from another robot. Leave out normalizer.stats to compute them."
+        )
 
 
 def _pair_keys(source: str, side: str, wanted: list[str], offered: list[str]) -> dict[str, str]:

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 from fastwam.envs.metrics import REDUCTIONS
 from fastwam.errors import FastwamError
 from fastwam.evaluation.player import Rollout
+from fastwam.intervals import student_interval, wilson_interval
 
 SUCCESS_FIELDS = ("success_any", "success_final")
 SCORE_FIELDS = ("return_mean", "reward_max_mean", *SUCCESS_FIELDS)
@@ -53,10 +54,9 @@ class Evaluation:
 
     def intervals(self) -> dict[str, tuple[float, float] | None]:
         """Return each score's 95% interval: Wilson's for success, and Student's for the rest."""
-        return {
-            name: wilson_interval(values) if name in SUCCESS_FIELDS else student_interval(values)
-            for name, values in self.columns().items()
-        }
+        columns = self.columns().items()
+        shares = {k: wilson_interval(fmean(x), len(x)) for k, x in columns if k in SUCCESS_FIELDS}
+        return {name: shares.get(name) or student_interval(values) for name, values in columns}
 
     def metric_values(self, name: str) -> np.ndarray:
         """Return a metric at every step of every episode, leaving out None and NaN."""
@@ -74,22 +74,6 @@ class Evaluation:
                 if kind in REDUCTIONS and math.isfinite(result := REDUCTIONS[kind](values)):
                     results.setdefault(name, {})[kind] = float(result)
         return results
-
-
-def wilson_interval(outcomes: Sequence[float]) -> tuple[float, float]:
-    n, p, z = len(outcomes), float(np.mean(outcomes)), float(ndtri(0.975))
-    centre = (p + z**2 / (2 * n)) / (1 + z**2 / n)
-    radius = z * math.sqrt(p * (1 - p) / n + z**2 / (4 * n**2)) / (1 + z**2 / n)
-    return (0.0 if p == 0 else centre - radius, 1.0 if p == 1 else centre + radius)
-
-
-def student_interval(values: Sequence[float]) -> tuple[float, float] | None:
-    """One value has no interval."""
-    if len(values) < 2:
-        return None
-    mean, error = float(np.mean(values)), float(np.std(values, ddof=1)) / math.sqrt(len(values))
-    radius = float(stdtrit(len(values) - 1, 0.975)) * error
-    return mean - radius, mean + radius
 
 
 def describe_scores(scores: Mapping[str, Any]) -> str:

@@ -6,8 +6,6 @@ from fastwam.reports.runs import STANDARD_SCORES
 from fastwam.reports.summary import Options, Summary
 from fastwam.reports.text import count
 
-_FEW_RUNS = 5
-
 
 def caveats(summary: Summary, options: Options) -> Iterator[str]:
     protocol, score = summary.protocol, summary.score
@@ -26,8 +24,6 @@ def caveats(summary: Summary, options: Options) -> Iterator[str]:
         yield f"{score} is missing from {count(lacking, 'run')}: see the other scores."
     if 1 in sizes:
         yield "Where a task has a single run, there is no interval."
-    if any(1 < size < _FEW_RUNS for size in sizes):
-        yield f"With fewer than {_FEW_RUNS} runs on a task, bootstrap intervals are too narrow."
     if any(len({run.identity.seed for run in row.runs}) < len(row.runs) for row in cells):
         yield "Some runs share settings and seed but not scores. They count as separate runs."
     if len(tasks) > 1 and not options.can_pool(score, tasks):

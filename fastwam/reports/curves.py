@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastwam.reports.runs import Run
-from fastwam.reports.statistics import Array, Bootstrap
+from fastwam.reports.statistics import Array, Estimator
 
 _MAX_POINTS = 120
 
@@ -34,7 +34,7 @@ def trace(run: Run, clock: str, score: str) -> Array:
     return np.array(sorted(points), dtype=np.float64).reshape(-1, 2).T
 
 
-def average(strata: Sequence[Sequence[Array]], bootstrap: Bootstrap) -> Curve:
+def average(strata: Sequence[Sequence[Array]], estimator: Estimator) -> Curve:
     """Average each task's traces, then the tasks, from the moment when every run has a score."""
     clocks = [x for traces in strata for x, _ in traces]
     first_end = min(x[-1] for x in clocks)
@@ -45,4 +45,4 @@ def average(strata: Sequence[Sequence[Array]], bootstrap: Bootstrap) -> Curve:
         grid = np.union1d(kept, grid[grid == first_end])
     values = [np.stack([np.interp(grid, x, y) for x, y in traces]) for traces in strata]
     mean = np.mean([stratum.mean(axis=0) for stratum in values], axis=0)
-    return Curve(grid, mean, bootstrap.band(values), float(first_end))
+    return Curve(grid, mean, estimator.band(values), float(first_end))

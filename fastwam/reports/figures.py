@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,6 @@ _CLOCKS = {
     "sim_steps": "Simulator steps",
 }
 _WIDTH = 6.75  # inches
-_BAND_RESAMPLES = 1000  # a band is read by eye, and has many points
 
 
 @dataclass(frozen=True)
@@ -68,8 +67,6 @@ def draw(
     summary: Summary, options: Options, published: Sequence[Published], stem: Path
 ) -> list[Drawing]:
     """Save a protocol's figures as `<stem>_<kind>.svg` and `.pdf`."""
-    resamples = min(options.bootstrap.resamples, _BAND_RESAMPLES)
-    options = replace(options, bootstrap=replace(options.bootstrap, resamples=resamples))
     stem.parent.mkdir(exist_ok=True)
     drawings = []
     with style.context(["default", _STYLE]):
@@ -170,12 +167,14 @@ def _panels(
             traces = [trace(run, clock, score) for run in runs]
             if all(points[0].any() for points in traces):  # imitation has no simulator steps
                 strata[task] = traces
-                panels[task][group] = average([traces], options.bootstrap)
+                panels[task][group] = average([traces], options.estimator_for(summary.score))
         if pool and len(strata) == len(tasks):
             for task, traces in strata.items():
                 for points in traces:
                     points[1] = [options.rescale(score, task, value) for value in points[1]]
-            panels[overall][group] = average(list(strata.values()), options.bootstrap)
+            panels[overall][group] = average(
+                list(strata.values()), options.estimator_for(summary.score)
+            )
     return {title: curves for title, curves in panels.items() if curves}
 
 

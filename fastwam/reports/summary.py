@@ -2,15 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean, median
 
 from fastwam.reports.groups import Group, Protocol
 from fastwam.reports.runs import STANDARD_SCORES, SUCCESS_SCORES, Run
-from fastwam.reports.statistics import Bootstrap, Estimate
+from fastwam.reports.statistics import Estimate, Estimator, probability_of_improvement
 from fastwam.reports.text import count
+
+_HELD_OUT_ERRORS = ("action_error/", "repeat_error/")
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,10 @@ class Options:
     scale: Mapping[str, Sequence[float]]
     names: Mapping[str, Path]
     top: int
-    bootstrap: Bootstrap
+    estimator: Estimator
+
+    def estimator_for(self, score: str) -> Estimator:
+        return replace(self.estimator, limits=(0, 1)) if score in SUCCESS_SCORES else self.estimator
 
     def can_pool(self, score: str, tasks: Sequence[str]) -> bool:
         """Success is on one scale for all tasks. A return is only once the user gives one."""
@@ -35,7 +40,9 @@ class Options:
         return (value - low) / (high - low)
 
     def sign(self, score: str) -> int:
-        return -1 if self.lower_is_better and score not in STANDARD_SCORES else 1
+        """Return -1 for a score that is better when it is lower, and otherwise 1."""
+        is_error = score.startswith(_HELD_OUT_ERRORS)
+        return -1 if is_error or (self.lower_is_better and score not in STANDARD_SCORES) else 1
 
 
 @dataclass(frozen=True)
@@ -91,7 +98,7 @@ class Summary:
 
 def summarize(protocol: Protocol, options: Options) -> Summary:
     counts = Counter(name for run in protocol.runs for name in run.scores)
-    scores = [name for name in STANDARD_SCORES if name in counts]
+    scores = [name for name in (*STANDARD_SCORES, "action_error/mean") if name in counts]
     scores += sorted(counts.keys() - scores)
     score = options.score if options.score in scores else max(scores, key=counts.__getitem__)
     rows = {name: _rows(protocol, name, options) for name in dict.fromkeys([score, *scores])}
@@ -109,7 +116,8 @@ def _rows(protocol: Protocol, score: str, options: Options) -> list[Row]:
             strata = [[options.rescale(score, task, x) for x in xs] for task, xs in pairs]
         runs = [run for runs in tasks.values() for run in runs]
         left_out = sum(pooled or run.identity.task in tasks for run in group.left_out)
-        mean, iqm = options.bootstrap.mean(strata), options.bootstrap.iqm(strata)
+        estimator = options.estimator_for(score)
+        mean, iqm = estimator.mean(strata), estimator.iqm(strata)
         return Row(group, name, pooled, runs, left_out, mean, iqm)
 
     everything = protocol.tasks
@@ -148,7 +156,7 @@ def _compare(groups: list[Group], score: str, options: Options) -> Iterator[Comp
     for a, b in combinations(groups, 2):
         if shared := [task for task in strata[a] if task in strata[b]]:
             ours, theirs = ([strata[group][task] for task in shared] for group in (a, b))
-            chance = options.bootstrap.improvement(ours, theirs)
+            chance = probability_of_improvement(ours, theirs)
             flipped = chance.interval and (1 - chance.interval[1], 1 - chance.interval[0])
             yield Comparison(a, b, len(shared), chance)
             yield Comparison(b, a, len(shared), Estimate(1 - chance.value, flipped))

@@ -51,7 +51,7 @@ def trained(module_cli):
 
     def train(name):
         if not (module_cli.cwd / name).exists():
-            common = SHORT[2:] if "env=none" in RUNS[name] else SHORT
+            common = SHORT[3:] if "env=none" in RUNS[name] else SHORT
             module_cli.ok("train", *common, *RUNS[name], f"run_dir={name}")
         return load_policy(module_cli.cwd / name, trust=True)
 

@@ -39,9 +39,8 @@ class MeanColour(nn.Module):
 @pytest.mark.parametrize("algo", [TINY_FLOW, ["algo=bc_tokens", "algo.net_arch=[16]"]], ids=str)
 def test_where_demonstrations_go_two_ways_a_policy_commits_to_one_and_scores_better(cli, algo):
     """Averaging has a mean absolute error of 1, and so has sampling. Their CRPS is 1 and 0.5."""
-    ways = [
-        {"state": np.zeros((20, 1)), "action": np.full((20, 2), way)} for way in [1.0, -1.0] * 5
-    ]
+    levels = np.array([1.0, -1.0] * 5) + np.arange(10) / 1000  # copies would be held out together
+    ways = [{"state": np.zeros((20, 1)), "action": np.full((20, 2), way)} for way in levels]
     write_lerobot(cli.cwd / "data", ways)
     cli.ok(*NO_ENV, *algo, "data.horizon=4", "data.history=1", "steps=400")
     policy = fastwam.load_policy(cli.cwd / "run")
@@ -51,7 +50,8 @@ def test_where_demonstrations_go_two_ways_a_policy_commits_to_one_and_scores_bet
     samples = policy.chunks(np.zeros((200, 1)), deterministic=False).mean((1, 2))
     assert 0.3 < np.mean(samples > 0.8) < 0.7 < np.mean(np.abs(samples) > 0.8)
     error = cli.json("run/result.json")["metrics"]["action_error"]
-    assert 0.35 < error["mean"] < 0.65
+    assert error["mean"] == pytest.approx(1, abs=0.1)
+    assert 0.35 < error["crps"] < 0.65
     assert error["nearest"] < 0.2
     best = cli.json("run/checkpoints/best/checkpoint.json")
     assert best["rank"][-1] == -error["nearest"]

@@ -156,18 +156,17 @@ def test_a_checkpoint_of_format_1_still_acts(algo):
 def test_a_rare_gripper_command_is_learned_at_its_full_size(cli):
     time, grip = np.linspace(0, 1, 200), np.append(np.zeros(199), 100.0)
     columns = {"action": np.stack([time, grip], 1), "state": np.stack([time, grip > 0], 1)}
-    write_lerobot(cli.cwd / "arm", [columns] * 2)
+    write_lerobot(cli.cwd / "arm", [columns, {key: 0.999 * x for key, x in columns.items()}])
     job = ["train", *NO_ENV, *TINY_BC, "data.path=arm", "data.horizon=1", "algo.execute=1"]
     assert "Warning" not in cli.ok(*job, "steps=1500", "run_dir=run").stdout
     assert fastwam.load_policy(cli.cwd / "run").predict([1, 1])[0][1] == pytest.approx(100, abs=15)
-    uncovered = cli.ok(*job, "steps=1", "normalizer.cover_actions=false")
-    assert "clamps some actions in dimensions [1]" in uncovered.stdout
 
 
-def test_actions_beyond_the_envs_bounds_and_episodes_beyond_its_time_are_flagged(cli):
+def test_actions_beyond_the_envs_bounds_are_refused_and_episodes_beyond_its_time_named(cli):
     columns = {"action": np.linspace(-90, 90, 30)[:, None], "state": np.zeros((30, 2))}
     write_lerobot(cli.cwd / "arm", [columns])
     limit = ["env.wrappers=[time_limit]", "wrapper.time_limit.max_path_length=10"]
-    said = cli.ok("train", *POINT, *limit, "algo=bc", "data.path=arm", "steps=1").stdout
-    assert "they run from -90 to 90, and the bounds from -1 to 1" in said
+    job = ["train", *POINT, *limit, "algo=bc", "data.path=arm", "steps=1"]
+    assert "runs from -90 to 90, and its bounds from -1 to 1" in cli.refused(*job)
+    said = cli.ok(*job, "data.allow=[bounds]").stdout
     assert "up to 30 steps. wrapper.time_limit.max_path_length is 10" in said

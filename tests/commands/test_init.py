@@ -6,6 +6,7 @@ import h5py
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 
 from fastwam import load_policy
 from fastwam.agents.residual import ShiftedChunks, in_chunks
@@ -51,7 +52,7 @@ def test_fine_tuning_starts_at_the_parents_score_and_learns_the_changed_task(par
     ("parent", "job"),
     [
         ("bc", ["algo=bc", "data.path=new.hdf5", "algo.learning_rate=1"]),
-        ("bc", ["env=none", "algo=bc", "data.path=old.hdf5", "algo.learning_rate=1"]),
+        ("bc", ["env=none", "algo=bc", "data.path=new.hdf5", "algo.learning_rate=1"]),
         ("bc", ["algo=sac", *TINY_SAC, "algo.learning_starts=99"]),
         ("sac", ["algo=sac", "algo.learning_starts=99"]),
     ],
@@ -96,15 +97,22 @@ def test_a_parent_that_does_not_fit_is_refused_with_both_sides(parents, override
     assert cause in parents.refused("train", *POINT, *overrides.split())
 
 
-def test_data_outside_the_parents_normalizer_and_limits_is_pointed_out(parents):
+def test_data_outside_the_parents_normalizer_and_limits_widens_them(parents):
     with h5py.File(write_demonstrations(parents.cwd / "far.hdf5", episodes=5), "a") as file:
         for demo in file["data"].values():
             demo["obs/state"][:, 1], demo["actions"][0] = 30, 2
     job = ["env=none", "algo=bc", "data.path=far.hdf5", "init=bc", "steps=1", "run_dir=far"]
     said = parents.ok("train", *job).stdout
-    assert "its state is clamped in dimensions [1], in up to 100%" in said
+    assert "Widening the normalizer for state in dimensions [1]" in said
+    codec = load_policy(parents.cwd / "far").actor.codec
+    assert codec.seen({"state": torch.tensor([0.0, 30.0])}).abs().max() < 5
     assert "passes the old limits" in said
     assert load_policy(parents.cwd / "far").action_space.high == 2
+
+
+def test_episodes_that_the_parent_was_trained_on_never_count_as_held_out(parents):
+    job = ["train", "env=none", "algo=bc", "data.path=old.hdf5", "init=bc", "steps=1"]
+    assert "was trained on all of these episodes" in parents.refused(*job)
 
 
 def test_rl_from_success_alone_learns_what_the_imitation_policy_missed(parents):
@@ -186,4 +194,7 @@ def test_a_demonstration_earns_at_its_successes_or_else_at_its_end(tmp_path, fla
         for name, values in flags.items():
             file[f"data/demo_0/{name}"] = values
     (episode,) = load_episodes(tmp_path / "demos.hdf5")
-    assert _rewarded(_with_successes(episode), "success").reward.nonzero()[0].tolist() == paid
+    assert (
+        _rewarded(_with_successes([episode], True)[0], "success").reward.nonzero()[0].tolist()
+        == paid
+    )

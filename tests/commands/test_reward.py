@@ -119,7 +119,9 @@ def test_ppo_gets_its_rewards_from_the_wrapper_alone(cli):
 def test_another_camera_or_task_is_refused(cli, opengl):
     short = ["wrapper.time_limit.max_path_length=8"]
     cli.ok("collect", *short, "episodes=3", "keep_failures=true", "frames=true", "out=demos.hdf5")
-    cli.ok("reward", "data.path=demos.hdf5", "reward=tcc", "reward.steps=2", "out=tcc")
+    fit = ["reward", "data.path=demos.hdf5", "reward=tcc", "reward.steps=2", "out=tcc"]
+    assert "marks every episode as failed" in cli.refused(*fit)
+    cli.ok(*fit, "data.allow=[failures]")
     assert cli.json("tcc/reward.json")["camera"] == "closeup"
     train = ["train", *short, "reward.path=tcc", "normalizer=none", "steps=4", "video.episodes=0"]
     assert "Warning" not in cli.ok(*train, "eval.every=0").stdout

@@ -111,9 +111,10 @@ def test_a_search_outlives_a_diverged_trial_and_names_the_best(cli):
     done = cli.ok("train", "-m", *JOB, *search, *space, "hydra.sweep.dir=s")
     results = [cli.json(f"s/{job}/result.json") for job in range(4)]
     assert "failed" in [result["status"] for result in results]
-    best = max(result["return_mean"] for result in results if result["status"] == "finished")
+    finished = [result for result in results if result["status"] == "finished"]
+    best = max(result["success_final"] for result in finished)
     named = yaml.safe_load((cli.cwd / "s/optimization_results.yaml").read_text())
-    assert named["best_value"] == best
+    assert named["best_value"] == pytest.approx(best, abs=1e-4)  # the return breaks ties
     assert "Best parameters" in done.stdout
 
 

@@ -119,9 +119,9 @@ def test_imitation_learns_each_task_from_its_own_file(cli, pooled):
     assert "has no demonstrations" in cli.refused("train", *POINT, other, "algo=bc", pooled)
 
 
-def test_pooled_data_gives_a_policy_that_needs_no_task_unless_that_is_asked_for(cli, pooled):
+def test_pooled_data_names_its_tasks_after_its_files_only_if_that_is_asked_for(cli, pooled):
     job = ["train", "env=none", "algo=bc", *TINY_BC, pooled, "steps=2"]
-    assert "data.by_task=true" in cli.ok(*job, "run_dir=plain").stdout
+    cli.ok(*job, "run_dir=plain")
     assert not load_policy(cli.cwd / "plain").spec.tasks
     said = cli.ok(*job, "data.by_task=true", "data.episodes=2", "run_dir=told").stdout
     assert "Fitting 2 of 4" in said  # one of each task

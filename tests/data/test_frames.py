@@ -103,7 +103,8 @@ def test_a_video_that_the_decoder_paints_over_is_refused(tmp_path, codec):
     video.write_bytes(whole[:middle] + bytes(64) + whole[middle + 64 :])
     with pytest.raises(InputError, match=r"\.mp4 \(episode 0\) is damaged.*data.exclude=\[0\]"):
         load_episodes(tmp_path)[0].frames[CAMERA]
-    assert len(read_episodes(tmp_path, Selection(version=2))[0].frames[CAMERA]) == len(NOISE)
+    if codec[0] == "libx264":  # a run that an earlier release began on it still resumes
+        assert len(read_episodes(tmp_path, Selection(version=2))[0].frames[CAMERA]) == len(NOISE)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])

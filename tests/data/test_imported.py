@@ -103,3 +103,10 @@ def test_fastwams_short_keys_pair_with_lerobots_long_ones():
     for name in ("arm", "hand"):
         ours = adopted[f"observation.state.{name}"]
         assert ours["global_std"].equal(theirs["state"][name]["global_std"])
+
+
+@pytest.mark.parametrize("kept", [("mean", "std"), ("q01", "q99")])
+def test_statistics_in_other_units_are_refused(adopt, kept):
+    degrees = {name: np.degrees(measures("state")[name]).tolist() for name in kept}
+    with pytest.raises(InputError, match="data's state: in most dimensions, they differ"):
+        adopt({"action": measures("action"), "observation.state": degrees})

@@ -16,7 +16,7 @@ from fastwam.envs import EnforceMaxPathLength, EpisodeMonitor, MetricWrapper
 from fastwam.evaluation import EvalMetricCallback
 from fastwam.evaluation.evaluator import Verdict
 from fastwam.evaluation.player import Player
-from fastwam.evaluation.scores import student_interval, wilson_interval
+from fastwam.intervals import student_interval, wilson_interval
 from tests.toy import Counter, Point
 
 
@@ -228,7 +228,7 @@ def test_an_env_with_no_time_limit_is_capped_with_a_warning(caplog):
 @given(st.lists(st.booleans(), min_size=1, max_size=60))
 def test_the_success_interval_equals_scipys_wilson(outcomes):
     expected = scipy.stats.binomtest(sum(outcomes), len(outcomes)).proportion_ci(method="wilson")
-    assert wilson_interval(outcomes) == pytest.approx(tuple(expected))
+    assert wilson_interval(np.mean(outcomes), len(outcomes)) == pytest.approx(tuple(expected))
 
 
 def test_the_return_interval_equals_scipys_student():

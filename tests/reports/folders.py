@@ -7,7 +7,7 @@ import yaml
 
 from fastwam.reports.report import analyse
 from fastwam.reports.runs import read_runs
-from fastwam.reports.statistics import Bootstrap
+from fastwam.reports.statistics import Estimator
 from fastwam.reports.summary import Options
 
 CONFIG = {
@@ -66,7 +66,7 @@ def write_group(folder, by_task, changes=None, field="success_final"):
 
 def report_on(*roots, published=(), **changes):
     options = {"score": None, "lower_is_better": False, "scale": {}, "names": {}, "top": 10}
-    options = Options(**options | changes, bootstrap=Bootstrap(200, 0))
+    options = Options(**options | changes, estimator=Estimator(200, 0))
     return analyse(read_runs(roots), options, published)
 
 

@@ -1,5 +1,3 @@
-from itertools import product
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,18 +5,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from fastwam.reports.curves import average
-from fastwam.reports.statistics import Bootstrap, Estimate
+from fastwam.reports.statistics import Estimate, Estimator
+from fastwam.reports.statistics import probability_of_improvement as improvement
 
-QUICK, FINE = Bootstrap(200, 0), Bootstrap(20_000, 0)
+QUICK = Estimator(200, 0)
 STRATUM = st.lists(st.integers(-20, 20).map(lambda n: n / 4), min_size=2, max_size=7)
 STRATA = st.lists(STRATUM, min_size=1, max_size=4)
-
-
-def scipy_interval(samples, statistic):
-    """Given several samples, SciPy redraws each on its own, which is the stratified bootstrap."""
-    np.random.seed(1)
-    result = stats.bootstrap(samples, statistic, n_resamples=20_000, method="percentile")
-    return pytest.approx(tuple(result.confidence_interval), abs=0.012)
 
 
 @given(STRATA)
@@ -32,42 +24,39 @@ def test_the_mean_weighs_tasks_alike_and_the_iqm_is_scipys_trimmed_mean(strata):
 def test_the_probability_of_improvement_is_the_mean_mann_whitney_statistic(tasks):
     ours, theirs = zip(*tasks, strict=True)
     u = [stats.mannwhitneyu(x, y, method="exact").statistic / len(x) / len(y) for x, y in tasks]
-    assert QUICK.improvement(ours, theirs).value == pytest.approx(np.mean(u))
-    assert QUICK.improvement(theirs, ours).value == pytest.approx(1 - np.mean(u))
+    assert improvement(ours, theirs).value == pytest.approx(np.mean(u))
+    assert improvement(theirs, ours).value == pytest.approx(1 - np.mean(u))
 
 
 @given(STRATA)
 def test_the_order_of_runs_changes_nothing(strata):
     backwards = [scores[::-1] for scores in strata]
     assert QUICK.iqm(strata) == QUICK.iqm(backwards)
-    assert QUICK.improvement(strata, strata) == QUICK.improvement(backwards, strata)
+    assert improvement(strata, strata) == improvement(backwards, strata)
 
 
-def test_intervals_agree_with_scipys_bootstrap():
-    rng = np.random.default_rng(0)
-    a, b, c, d = rng.random(8), rng.random(12) + 0.5, rng.random(9), rng.random(10) + 0.3
-
-    def mean(x, y, axis):
-        return (x.mean(axis) + y.mean(axis)) / 2
-
-    def iqm(x, y, axis):
-        return stats.trim_mean(np.concatenate([x, y], axis), 0.25, axis)
-
-    def improvement(x1, x2, y1, y2, axis):
-        pairs = ((x1, y1), (x2, y2))
-        return sum((x[..., None] > y[..., None, :]).mean((-1, -2)) for x, y in pairs) / 2
-
-    assert FINE.mean([a, b]).interval == scipy_interval((a, b), mean)
-    assert FINE.iqm([a, b]).interval == scipy_interval((a, b), iqm)
-    assert FINE.improvement([a, b], [c, d]).interval == scipy_interval((a, b, c, d), improvement)
-    assert tuple(FINE.band([a[:, None], b[:, None]])[:, 0]) == scipy_interval((a, b), mean)
+def test_the_means_interval_is_welchs():
+    a, b = np.random.default_rng(0).random(4), 3 * np.random.default_rng(1).random(7)
+    expected = stats.ttest_ind(a / 2, -b / 2, equal_var=False).confidence_interval()
+    assert QUICK.mean([a, b]).interval == pytest.approx(tuple(expected))
+    assert tuple(QUICK.band([a[:, None], b[:, None]])[:, 0]) == pytest.approx(tuple(expected))
 
 
-def test_an_interval_matches_the_enumeration_of_every_resample():
-    scores = [0.0, 0.1, 0.5, 1.0]
-    means = [np.mean(draw) for draw in product(scores, repeat=4)]
-    exact = np.quantile(means, [0.025, 0.975], method="inverted_cdf")
-    assert FINE.mean([scores]).interval == pytest.approx(tuple(exact))
+@pytest.mark.parametrize(("tasks", "runs"), [(1, 2), (1, 3), (1, 5), (1, 10), (4, 3)])
+def test_intervals_hold_the_true_value_in_about_95_of_100_experiments(tasks, runs):
+    held = []
+    for ours, theirs in np.random.default_rng(0).normal(size=(300, 2, tasks, runs)):
+        estimates = [QUICK.mean(ours), QUICK.iqm(ours), improvement(ours + 1, theirs)]
+        truths = [0, 0, stats.norm.cdf(0.5**0.5)]
+        held.append(
+            [e.interval[0] <= x <= e.interval[1] for e, x in zip(estimates, truths, strict=True)]
+        )
+    assert np.mean(held, 0).min() > 0.91
+
+
+def test_the_interval_of_a_share_stays_between_0_and_1():
+    shares = Estimator(200, 0, limits=(0, 1))
+    assert shares.mean([[0.1, 0.9]]).interval == shares.iqm([[0.1, 0.9]]).interval == (0, 1)
 
 
 def test_differences_between_tasks_do_not_widen_the_interval():
@@ -76,7 +65,7 @@ def test_differences_between_tasks_do_not_widen_the_interval():
 
 def test_a_task_with_one_run_leaves_no_interval():
     assert QUICK.mean([[0.2], [0, 1]]) == Estimate(0.35, None)
-    assert QUICK.improvement([[1]], [[0, 2]]) == Estimate(0.5, None)
+    assert improvement([[1]], [[0, 2]]) == Estimate(0.5, None)
 
 
 def test_a_run_that_ends_early_keeps_its_last_score_in_the_curve():

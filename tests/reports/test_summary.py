@@ -76,3 +76,12 @@ def test_an_unknown_score_or_task_is_refused_with_a_hint(tmp_path):
         report_on(tmp_path, score="sucess_final")
     with pytest.raises(InputError, match="Did you mean push-v3"):
         report_on(tmp_path, scale={"push-v2": [0, 1]})
+
+
+def test_a_lower_held_out_error_wins_without_being_asked(tmp_path):
+    for name, error, algo in (("sac", 0.1, {}), ("ppo", 0.3, PPO)):
+        metrics = {"action_error": {"crps": 1 - error, "mean": error}}
+        write_run(tmp_path / name, [metrics], {"env": None, "data.path": "x", **algo}, "metrics")
+    (section,) = report_on(tmp_path).sections
+    assert section.summary.score == "action_error/mean"
+    assert chances(section)["FastSAC"] == (1.0, 1)

@@ -53,8 +53,9 @@ def test_the_tasks_name_decides_what_the_policy_does(run):
         fastwam.load_policy(run).predict([0, 0])
 
 
-def test_data_with_several_tasks_gives_a_policy_without_any_unless_asked(module_cli, run):
-    assert "data.by_task=true" in module_cli.ok(*JOB, "steps=1", "run_dir=pooled").stdout
+def test_data_with_several_tasks_gives_a_policy_that_is_told_them_unless_asked(module_cli, run):
+    assert "told which of 2 tasks" in module_cli.ok(*JOB, "steps=1").stdout
+    module_cli.ok(*JOB, "steps=1", "data.by_task=false", "run_dir=pooled")
     assert fastwam.load_policy(module_cli.cwd / "pooled").predict([0, 0])[0].shape == (2,)
     assert "of 5 episodes" in module_cli.ok(*JOB, "steps=1", "data.tasks=[lift the arm]").stdout
     assert "nearest are 'Lift the arm'" in module_cli.refused(*JOB, "data.tasks=lift")
@@ -80,7 +81,9 @@ def test_a_users_limits_replace_the_stored_ones(module_cli, run):
     policy = fastwam.load_policy(run, task=TASKS[0], limits={"high": [0.0, 50]})
     np.testing.assert_allclose(policy.predict([0.5, 3])[0], [0, 3], atol=0.5)
     module_cli.ok(*JOB, "steps=1", "limits.low=0.25", "limits.high=0.25", "run_dir=tight")
-    assert (fastwam.load_policy(module_cli.cwd / "tight").predict([0, 0])[0] == 0.25).all()
+    assert (
+        fastwam.load_policy(module_cli.cwd / "tight", task=TASKS[0]).predict([0, 0])[0] == 0.25
+    ).all()
 
 
 @pytest.mark.parametrize(
@@ -151,7 +154,9 @@ def test_the_server_matches_joints_by_name(run):
     answer = Service(fastwam.load_policy(run, task=TASKS[0])).session()
     named = {"elbow": -0.3, "shoulder": 0.2}
     for message in ({STATE: named}, {"observation": named}, named):
-        np.testing.assert_allclose(unpack(answer(pack(message)))["actions"], [[0.3, -0.2]], atol=0.01)
+        np.testing.assert_allclose(
+            unpack(answer(pack(message)))["actions"], [[0.3, -0.2]], atol=0.01
+        )
 
 
 def test_the_example_runs_on_both_without_torch_or_fastwam(module_cli, exported):

@@ -18,7 +18,7 @@ def cli(module_cli):
     with h5py.File(module_cli.cwd / "demos.hdf5", "w") as file:
         for index, actions in enumerate(ACTIONS):
             file[f"data/demo_{index}/actions"] = actions
-            file[f"data/demo_{index}/obs/joints"] = np.roll(actions, 1, axis=0)
+            file[f"data/demo_{index}/obs/joints"] = np.vstack([actions[:1], actions[:-1]])
     return module_cli
 
 
