@@ -16,7 +16,7 @@ CHANGES = [
     ("pick-place-v3", "pick-place-wall-v3"),
     ("pick-place-v3", "shelf-place-v3"),
 ]
-RECIPE = digest("algo/bc.yaml", "recipes/fine_tuning/bc.yaml")
+RECIPE = digest("algo/bc.yaml", "recipes/bc/fine_tuning.yaml")
 
 
 def measure(old: str, new: str, seed: int) -> Row:

@@ -11,35 +11,32 @@ from pathlib import Path
 
 from jobs import Row, digest, measure_missing, result, score, train
 
-from fastwam.runs.files import read_yaml
-from fastwam.runs.installation import CONF
-
 PUSHT, DOOR = "pusht/pusht_cchi_v7_replay.zarr", "minari/D4RL/door/human-v2"
 ADROIT = ["env=gym", "env.id=gymnasium_robotics:AdroitHandDoor-v1"]
 TASKS = {
     "pusht": (PUSHT, ["env=pusht"]),
     "pusht_frames": (PUSHT, ["env=pusht", "algo.frames=true"]),
     "door": (DOOR, ADROIT),
-    "door_no_history": (DOOR, [*ADROIT, "data.history=1"]),
+    "door_all": (DOOR, [*ADROIT, "data.allow=[failures]"]),
 }
 FILES = {
     "flow": ["algo/flow.yaml", "head/flow.yaml"],
     "bc_tokens": ["algo/bc_tokens.yaml", "head/tokens.yaml"],
     "bc": [],
 }
+# The defaults were chosen with Push-T's `flow` on seeds 0 to 2.
 SEEDS = {
-    ("pusht", "flow"): 3,
-    ("pusht", "bc_tokens"): 1,
-    ("pusht", "bc"): 1,
-    ("pusht_frames", "flow"): 1,
-    ("door", "flow"): 1,
-    ("door_no_history", "flow"): 1,
-    ("door", "bc"): 3,
+    ("pusht", "flow"): [3, 4, 5],
+    ("pusht", "bc_tokens"): [0],
+    ("pusht", "bc"): [0],
+    ("pusht_frames", "flow"): [0],
+    ("door", "bc"): [0, 1, 2],
+    ("door_all", "bc"): [0, 1, 2],
 }
 JOBS = [
     {"task": task, "algo": algo, "seed": seed, "recipe": digest("algo/bc.yaml", *FILES[algo])}
     for (task, algo), seeds in SEEDS.items()
-    for seed in range(seeds)
+    for seed in seeds
 ]
 
 
@@ -47,9 +44,11 @@ def measure(task: str, algo: str, seed: int, recipe: str) -> Row:
     data, env = TASKS[task]
     options = [*env, f"algo={algo}", f"data.path={Path(sys.argv[1], data)}", f"seed={seed}"]
     run = train(f"human/{task}_{algo}_{seed}_{recipe}", *options, "eval.every=0")
-    # Training does not depend on this, so kept runs serve when its default changes.
-    execute = read_yaml(CONF / "algo/bc.yaml")["algo"]["execute"]
-    scores = score(run / "checkpoints/last", f"execute={execute}", episodes=200)
+    last, fresh = run / "checkpoints/last", f"seed={100 + seed}"  # episodes that chose nothing
+    scores = score(last, fresh, episodes=200)
+    if (task, algo) == ("pusht", "flow"):
+        unlimited = score(last, fresh, "limits.speed=inf", episodes=200)
+        scores["success_without_speed_limit"] = unlimited["success_any"]
     return {"train_seconds": result(run)["train_seconds"], **scores}
 
 

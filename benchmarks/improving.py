@@ -14,7 +14,7 @@ from human import ADROIT, DOOR
 from jobs import Row, demonstrations, digest, evaluations, measure_missing, result, score, train
 
 TASKS = ["pick-place-v3", "assembly-v3", "coffee-push-v3", "stick-pull-v3", "door"]
-RECIPE = digest("algo/bc.yaml", "algo/sac.yaml", "recipes/from_imitation/sac.yaml")
+RECIPE = digest("algo/bc.yaml", "algo/sac.yaml", "recipes/sac/from_imitation.yaml")
 
 
 def measure(task: str, seed: int) -> Row:

@@ -118,10 +118,10 @@ def measure_missing(
 
     def add(job: Row) -> Row:
         row = job | measure(**job) | {"cpu": hardware()["cpu"]}  # it may differ between rows
-        same_job = {key: value for key, value in job.items() if key != "recipe"}.items()
         with FileLock(RUNS / f"{name}.lock"):
-            others = [old for old in stored() if not same_job <= old.items()]
-            save(name, [*others, row], settings=recipe)
+            others = [old for old in stored() if not _is_row_of(job, old)]
+            kept = [old for old in others if any(_is_row_of(each, old) for each in jobs)]
+            save(name, [*kept, row], settings=recipe)
         return row
 
     chosen = [job for job in jobs if set(words) <= set(map(str, job.values()))]
@@ -129,6 +129,10 @@ def measure_missing(
         sys.exit(f"No job has all of {' '.join(words)}. The first is {jobs[0]}.")
     done = [] if os.environ.get("AGAIN") else stored()
     measure_each(add, [job for job in chosen if not any(job.items() <= r.items() for r in done)])
+
+
+def _is_row_of(job: Row, row: Row) -> bool:
+    return all(row.get(key) == value for key, value in job.items() if key != "recipe")
 
 
 def digest(*files: str) -> str:

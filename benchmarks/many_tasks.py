@@ -15,8 +15,8 @@ from jobs import Row, demonstrations, digest, measure_missing, result, score, tr
 FETCH_STEPS = {"FetchPush-v4": 300_000, "FetchPickAndPlace-v4": 1_000_000}
 SAC_STEPS = {"MT10": 300_000, "MT50": 1_500_000}  # less than the defaults
 FILES = {
-    "sac": ["algo/sac.yaml", "recipes/several_tasks/sac.yaml"],
-    "flow": ["algo/bc.yaml", "algo/flow.yaml", "head/flow.yaml", "recipes/several_tasks/flow.yaml"],
+    "sac": ["algo/sac.yaml", "recipes/sac/several_tasks.yaml"],
+    "flow": ["algo/bc.yaml", "algo/flow.yaml", "head/flow.yaml", "recipes/flow/several_tasks.yaml"],
     "sac_her": ["algo/sac.yaml", "algo/sac_her.yaml"],
 }
 SEEDS = {

@@ -18,7 +18,7 @@ from jobs import Row, save
 from stable_baselines3 import SAC
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
-from fastwam.agents import PixelSAC
+from fastwam.agents import FastSAC
 from fastwam.envs import ActionRepeat, ArmState, CameraObservation, FrameStack, MetaWorldEnv
 from fastwam.runs.files import read_yaml
 from fastwam.runs.installation import CONF
@@ -34,7 +34,7 @@ def frames(draft: bool = True, shadows: bool = False) -> CameraObservation:
 def ours(**changes: Any) -> OffPolicyAlgorithm:
     settings = read_yaml(CONF / "algo/pixel_sac.yaml")["algo"] | changes
     del settings["_target_"]
-    return PixelSAC("MultiInputPolicy", FrameStack(ArmState(frames(), 4), 3), **settings)
+    return FastSAC("MultiInputPolicy", FrameStack(ArmState(frames(), 4), 3), **settings)
 
 
 def stock(**changes: Any) -> OffPolicyAlgorithm:

@@ -56,7 +56,7 @@ def prepare(name: str, cores: int, steps: int) -> Callable[[], object]:
             env = FrameStack(ArmState(CameraObservation(env, (64, 64)), 4), 2)
             settings |= files[algo]["algo"]
         settings |= {"precision": "float32", "learning_starts": 100, "device": "cpu"}
-        del settings["_target_"]
+        settings = {key: x for key, x in settings.items() if key not in ("_target_", "defaults")}
         model = (PixelSAC if algo == "pixel_sac" else FastSAC)("MultiInputPolicy", env, **settings)
     model.learn(1000 if algo == "update" else 140)  # past the random steps, and any compilation
     if algo == "update":

@@ -10,9 +10,6 @@ defaults:
   - normalizer: zscore
   - env: metaworld
   - algo: sac
-  - recipes/several_tasks: null  # these three follow from the run
-  - recipes/fine_tuning: null
-  - recipes/from_imitation: null
   - schedule@algo.learning_rate: null
   - schedule@algo.clip_range: null
   - schedule@noise.std: null
@@ -27,6 +24,7 @@ n_envs: 1
 subprocess: false  # step each env in a process of its own
 algo_wrappers: []  # those that the algorithm needs; added outermost unless the env lists them
 objective: null  # the score that a search maximises; null is success, and then the return
+callbacks: {}  # SB3 callbacks by name, as in +callbacks.mine._target_=my_project.MyCallback
 tracker: null  # wandb or mlflow, beside TensorBoard
 
 limits:
@@ -48,6 +46,7 @@ eval:
 checkpoint:
   every: 10_000  # agent steps between saves of last/; 0 saves only when the run ends
   seconds: 60  # the most between those saves, however slow the steps; 0 goes by steps alone
+  keep_every: 0  # also keep the policy every so many steps, as checkpoints/step_N/; 0 keeps none
 
 hydra:
   job:

@@ -10,6 +10,7 @@ import pytest
 
 from fastwam import load_policy
 from fastwam.agents import FastSAC
+from fastwam.agents.state import restore
 from fastwam.data import load_stats
 from fastwam.data.stats_file import stats_to_json
 from fastwam.policies.description import describe_policy
@@ -72,22 +73,48 @@ def test_a_run_of_format_1_from_frames_and_a_learned_reward_still_acts_and_resum
     assert [line["step"] for line in cli.jsonl("pixel_run_v1/evaluations.jsonl")] == [30, 50]
 
 
-@pytest.mark.parametrize("name", ["bc_run_v1", "td3_run_v1", "run_v2"])
-def test_a_stored_run_acts_alike_and_resumes_with_all_its_state(cli, name):
+def stored_state(run):
+    """Return a run's weights, its optimiser's steps, and the actions in its buffer."""
+    last = Checkpoint.open(run / "checkpoints/last")
+    state = last.read("resume.pt")["agent"]
+    (_, optimizer), *_ = sorted(x for x in state["optimizers"].items() if "optimizer" in x[0])
+    steps = optimizer["steps"] if "steps" in optimizer else optimizer["state"][0]["step"]
+    if last.version == 1:
+        actions = state["buffer"] and state["buffer"]["rows"]["actions/"]
+    else:
+        actions = state["buffer"][1] and state["buffer"][1]["actions"][1]
+    return last.read("weights.pt"), int(steps), actions
+
+
+@pytest.mark.parametrize(
+    "name", ["bc_run_v1", "td3_run_v1", "run_v2", "bc_run_v2", "her_run_v2", "run_v3", "bc_run_v3"]
+)
+def test_a_stored_run_acts_alike_and_learns_on_from_all_its_state(cli, name):
     recorded = json.loads((FIXTURES / name / "actions.json").read_text())
     actions, _ = load_policy(FIXTURES / name).predict(recorded["observations"])
     np.testing.assert_allclose(actions, recorded["actions"], atol=1e-5)
 
     write_demonstrations(cli.cwd / "demos.hdf5", episodes=5)
     shutil.copytree(FIXTURES / name, cli.cwd / "run")
-    before = read_state(Checkpoint.open(cli.cwd / "run"))["agent"]
-    assert "Warning" not in cli.ok("train", "resume=run", "steps=44", "algo.learning_rate=0").stdout
-    after = read_state(Checkpoint.open(cli.cwd / "run/checkpoints/last"))["agent"]
-    assert after["model"][1]["_n_updates"][1] >= before["model"][1]["_n_updates"][1] > 0
-    if name != "bc_run_v1":
-        old, new = (state["buffer"][1]["observations"][1] for state in (before, after))
-        np.testing.assert_array_equal(new[: len(old)], old)
-    assert [line["step"] for line in cli.jsonl("run/evaluations.jsonl")] == [40, 44]
+    assert "Warning" not in cli.ok("train", "resume=run", "steps=60").stdout
+    assert [line["step"] for line in cli.jsonl("run/evaluations.jsonl")] == [40, 60]
+    old, old_steps, old_actions = stored_state(FIXTURES / name)
+    new, steps, actions = stored_state(cli.cwd / "run")
+    assert 0 < old_steps < steps <= old_steps + 32
+    changes = [(new[key] - old[key]).abs().max() for key in old if "weight" in key]
+    assert 0 < max(changes) < 0.1
+    if not name.startswith("bc"):
+        is_kept = (actions[: len(old_actions)] == old_actions).all((1, 2))
+        new_rows = 20 // actions.shape[1]
+        assert is_kept.sum() == min(len(actions) - new_rows, 2 * new_rows)  # a small one goes round
+
+
+def test_a_buffer_of_format_2_keeps_its_observations():
+    last = Checkpoint.open(FIXTURES / "run_v2/checkpoints/last")
+    agent, old = FastSAC("MlpPolicy", Point()), last.read("resume.pt")["agent"]["buffer"][1]
+    buffer = restore(agent.replay_buffer, read_state(last, agent)["agent"]["buffer"], "buffer")
+    for name in ("observations", "next_observations", "rewards"):
+        np.testing.assert_array_equal(getattr(buffer, name)[: buffer.size()], old[name][1])
 
 
 def test_an_agent_that_sb3_saved_under_the_first_release_acts_alike_and_learns_on():

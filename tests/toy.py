@@ -230,6 +230,7 @@ class Aimed(Point):
 class GoalPoint(gym.Env):
     """Steer a point in a plane to a goal. Each step costs 1, unless it ends there."""
 
+    metadata, render_mode = SeenPoint.metadata, "rgb_array"
     action_space = spaces.Box(-1, 1, (2,))
     observation_space = spaces.Dict(
         dict.fromkeys(("observation", "achieved_goal", "desired_goal"), spaces.Box(-9, 9, (2,)))
@@ -251,6 +252,9 @@ class GoalPoint(gym.Env):
 
     def compute_reward(self, achieved, desired, info):
         return -1.0 * (np.linalg.norm(achieved - desired, axis=-1) > 0.12)
+
+    def render(self):
+        return draw_point(self._x[0] - 3)
 
     def _observe(self):
         values = np.float32([self._x, self._x, self._goal])

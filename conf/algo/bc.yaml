@@ -4,6 +4,7 @@ defaults:
   - _self_
   - /head: regression
   - /encoder: keypoints
+  - /recipes/bc: null  # follows from the run
   - override /normalizer: quantile
 
 steps: 4_000  # gradient steps

@@ -3,6 +3,7 @@
 defaults:
   - bc
   - _self_
+  - /recipes/bc_tokens: null
   - override /head: tokens
 
 steps: 25_000

@@ -3,6 +3,7 @@
 defaults:
   - bc
   - _self_
+  - /recipes/flow: null
   - override /head: flow
   - override /normalizer: zscore
 

@@ -15,7 +15,6 @@ eval:
   every: 2_500  # evaluation has to draw frames too
 
 algo:
-  _target_: fastwam.agents.PixelSAC
   learning_rate: 1.0e-3
   buffer_size: 200_000
   batch_size: 64

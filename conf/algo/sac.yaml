@@ -1,4 +1,8 @@
 # The tuned recipe.
+defaults:
+  - _self_
+  - /recipes/sac: null  # follows from the run
+
 _target_: fastwam.agents.FastSAC
 learning_rate: 2.0e-3
 buffer_size: 1_000_000
@@ -26,6 +30,7 @@ correlated_steps: 100  # of each episode, after which the draws are independent
 hold_rate: 0.05  # chance a step that some action values are held at random levels; 0 is never
 holds_start: 8_000  # agent steps before the first hold
 demonstration_share: 0.25  # of each batch, where data.path is set
+hindsight_share: 0.0  # of each batch, which gets a goal that its episode reached later
 action_cost: 0.0  # on the action's squared length, in the actor's loss; falls as 1/t
 task_emphasis: 10.0  # multiplies the actor's first embedding of several tasks
 precision: auto  # float32, bfloat16, or auto for the faster

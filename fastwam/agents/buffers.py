@@ -1,93 +1,189 @@
-"""Replay of dict observations, with n-step returns and with frames as JPEG."""
+"""The replay buffer of `FastSAC`. A step's index in it is `row * n_envs + env`."""
 
-from typing import Any
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.buffers import BaseBuffer, ReplayBuffer
 from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.type_aliases import DictReplayBufferSamples
+from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
+from fastwam.envs.mixture import TASK_CODE
+from fastwam.envs.normalize import FLAT_KEY, ObservationNormalizer
 from fastwam.nn.jpeg import decode_jpeg, encode_jpeg
 
-Parts = dict[str, np.ndarray]
-Encoded = dict[tuple[tuple[int, ...], bytes], bytes]  # by a frame's shape and pixels
+if TYPE_CHECKING:
+    from fastwam.agents.hindsight import Hindsight
+
+TRUNCATED = "TimeLimit.truncated"
+BEFORE, AFTER = 0, 1  # a step's two observations
+_CANDIDATES = 8  # for each step that is drawn by its task's weight
+
+Encoded = dict[tuple[tuple[int, ...], bytes], bytes]  # JPEG, by a frame's shape and pixels
 
 
-class KeyedReplayBuffer(NStepReplayBuffer):
-    """SB3's n-step buffer, for a dict of arrays and of channels-first stacks of frames.
+class NStepBuffer(ReplayBuffer):
+    """Holds raw observations, which are arrays or dicts of them, and samples n-step transitions.
 
-    The parent stores each step's place as its observation, and so says where a return starts and
-    ends. A stack is stored as references to encoded frames. Neighbouring steps share those, and the
-    last step to be overwritten frees them, so a stack is always the one that the env gave.
+    A channels-first stack of frames is stored as references to JPEG frames, which neighbouring
+    steps share.
+
+    Attributes:
+        parts: Each key of the observations, as (row, env, `BEFORE` or `AFTER`, ...).
+        actions: (row, env, A). `rewards`, `dones` and `timeouts` are (row, env), as in SB3.
     """
 
+    is_dict = True
+
     def __init__(
-        self, buffer_size: int, observation_space: spaces.Dict, *args: Any, **kwargs: Any
+        self,
+        buffer_size: int,
+        observation_space: spaces.Space[Any],
+        action_space: spaces.Space[Any],
+        device: torch.device | str = "auto",
+        n_envs: int = 1,
+        n_steps: int = 1,
+        gamma: float = 0.99,
     ) -> None:
-        places = spaces.Box(0, np.iinfo(np.int64).max, (2,), np.int64)  # row, env
-        super().__init__(buffer_size, places, *args, **kwargs)
-        self.spaces: dict[str, Any] = dict(observation_space)
-        # Each is indexed by row, by env, and by whether the observation is the one after the step.
+        rows = max(buffer_size // n_envs, 1)
+        BaseBuffer.__init__(self, rows, observation_space, action_space, device, n_envs)
+        self.n_steps, self.gamma = n_steps, gamma
+        self.optimize_memory_usage, self.handle_timeout_termination = False, True  # SB3 reads these
+        self.is_dict = isinstance(observation_space, spaces.Dict)
+        self.spaces: dict[str, Any] = dict(self._by_key(observation_space))
         self.parts = {key: self._allocate(space) for key, space in self.spaces.items()}
+        self.actions = np.zeros((rows, n_envs, self.action_dim), np.float32)
+        self.rewards, self.dones, self.timeouts = np.zeros((3, rows, n_envs), np.float32)
         self._recent: Encoded = {}  # the last step's frames
+
+    @property
+    def observations(self) -> Any:  # type: ignore[override]
+        return self._as_observed({key: part[:, :, BEFORE] for key, part in self.parts.items()})
+
+    @property
+    def next_observations(self) -> Any:  # type: ignore[override]
+        return self._as_observed({key: part[:, :, AFTER] for key, part in self.parts.items()})
+
+    @property
+    def newest(self) -> int:
+        """The row that was added last."""
+        return (self.pos - 1) % self.buffer_size
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_recent": {}}
 
-    def add(self, obs: Parts, next_obs: Parts, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
-        known, self._recent = self._recent, {}
-        for key, rows in self.parts.items():
-            for after, given in enumerate((obs[key], next_obs[key])):
-                is_frames = rows.dtype == object
-                rows[self.pos, :, after] = (
-                    [self._encode(x, known) for x in given] if is_frames else given
-                )
-        places = np.array([(self.pos, env) for env in range(self.n_envs)])
-        super().add(places, places, *args, **kwargs)
+    def add(
+        self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Sequence[Any]
+    ) -> None:
+        row, known, self._recent = self.pos, self._recent, {}
+        for side, given in enumerate(map(self._by_key, (obs, next_obs))):
+            for key, part in self.parts.items():
+                is_frames = part.dtype == object
+                values = [self._encode(x, known) for x in given[key]] if is_frames else given[key]
+                part[row, :, side] = values
+        self.actions[row] = action.reshape(self.n_envs, -1)
+        self.rewards[row], self.dones[row] = reward, done
+        self.timeouts[row] = [info.get(TRUNCATED, False) for info in infos]
+        self.pos = (row + 1) % self.buffer_size
+        self.full |= self.pos == 0
 
-    def _get_samples(  # type: ignore[override]
-        self, batch_inds: np.ndarray, env: VecNormalize | None = None
-    ) -> DictReplayBufferSamples:
-        first, actions, last, dones, rewards, discounts = super()._get_samples(batch_inds, env)
-        obs, next_obs = (
-            self.gather(rows, envs, after, env, {})
-            for after, (rows, envs) in enumerate(x.cpu().numpy().T for x in (first, last))
-        )
-        return DictReplayBufferSamples(obs, actions, next_obs, dones, rewards, discounts)
-
-    @staticmethod
-    def _normalize_obs(obs: Any, env: VecNormalize | None = None) -> Any:
-        return obs  # places
-
-    def gather(
+    def sample(
         self,
-        rows: np.ndarray,
-        envs: np.ndarray,
-        after: int,
-        env: VecNormalize | None,
-        replaced: Parts,
-    ) -> dict[str, torch.Tensor]:
-        """Return the observations before or `after` those steps, with some raw keys `replaced`."""
-        parts = {key: array[rows, envs, after] for key, array in self.parts.items()} | replaced
-        arrays: Any = {key: part for key, part in parts.items() if part.dtype != object}
-        if env is not None:
-            arrays = env.normalize_obs(arrays)
-        return {
-            key: self.to_torch(
-                arrays[key] if key in arrays else self._decode(key, part), copy=False
-            )
-            for key, part in parts.items()
-        }
+        batch_size: int,
+        env: VecNormalize | None = None,
+        *,
+        generator: np.random.Generator | None = None,
+        task_weights: Sequence[float] = (),
+        hindsight: "Hindsight | None" = None,
+    ) -> ReplayBufferSamples:
+        """Return normalised transitions of `n_steps`, or of fewer where an episode ends.
+
+        Args:
+            task_weights: Draw the tasks in these proportions, however many steps each has here.
+            hindsight: Gives a share of the transitions a goal that their episode reached.
+        """
+        from fastwam.agents.compiled.replay import sum_returns
+
+        generator = generator or np.random.default_rng(np.random.randint(2**31))
+        firsts = self.draw_indices(batch_size, generator, task_weights)
+        goals: dict[str, np.ndarray] = {}
+        if hindsight is not None:
+            relabelled, goals = hindsight.choose_goals(self, firsts, generator)
+        steps = (self.rewards, self.dones, self.timeouts)
+        lasts, returns, discounts = sum_returns(
+            steps, firsts, self.newest, self.n_steps, float(self.gamma), _reward_scale(env)
+        )
+        if hindsight is not None and relabelled.size:
+            changed = hindsight.returns(self, firsts, lasts, goals, relabelled)
+            lasts[relabelled], returns[relabelled], discounts[relabelled] = changed
+
+        normalizer = ObservationNormalizer.of(env)
+        is_terminal = (discounts == 0).astype(np.float32)
+        return ReplayBufferSamples(
+            self._observe(firsts, BEFORE, normalizer, goals),
+            self.to_torch(self.actions.reshape(-1, self.action_dim)[firsts], copy=False),
+            self._observe(lasts, AFTER, normalizer, goals),
+            *(self.to_torch(x[:, None], copy=False) for x in (is_terminal, returns, discounts)),
+        )
+
+    def draw_indices(
+        self, count: int, generator: np.random.Generator, task_weights: Sequence[float] = ()
+    ) -> np.ndarray:
+        """Tasks are weighted by resampling uniform draws, which needs no index of the tasks."""
+        if len(task_weights) < 2:
+            return generator.integers(self.size() * self.n_envs, size=count)
+        candidates = self.draw_indices(_CANDIDATES * count, generator)
+        tasks = self.read(TASK_CODE, candidates, BEFORE).argmax(1)
+        weights = np.take(task_weights, tasks) / np.bincount(tasks)[tasks]
+        return generator.choice(candidates, count, p=weights / weights.sum())
+
+    def read(self, key: str, indices: np.ndarray, side: int) -> np.ndarray:
+        """Return one key of the raw observations `BEFORE` or `AFTER` some steps."""
+        values: np.ndarray = self.parts[key][(*np.divmod(indices, self.n_envs), side)]
+        return values
+
+    def _observe(
+        self,
+        indices: np.ndarray,
+        side: int,
+        normalizer: ObservationNormalizer,
+        replaced: Mapping[str, np.ndarray],
+    ) -> Any:
+        from fastwam.agents.compiled.replay import take
+
+        observed = {}
+        for key, part in self.parts.items():
+            shape = self.spaces[key].shape
+            table, rows = part.reshape(2 * self.dones.size, -1), 2 * indices + side
+            if key in replaced:
+                table, rows = replaced[key].reshape(len(rows), -1), np.arange(len(rows))
+            if part.dtype == object:
+                values = _decode(table[rows], shape)
+            elif key in normalizer.fields:
+                mean, std = normalizer.fields[key]
+                values = take(table, rows, mean.ravel(), 1 / std.ravel(), float(normalizer.clip))
+            else:
+                values = table[rows].astype(np.float32, copy=False)
+            observed[key] = self.to_torch(values.reshape(-1, *shape), copy=False)
+        return self._as_observed(observed)
+
+    def _by_key(self, obs: Any) -> Any:
+        return obs if self.is_dict else {FLAT_KEY: obs}
+
+    def _as_observed(self, parts: dict[str, Any]) -> Any:
+        return parts if self.is_dict else parts[FLAT_KEY]
 
     def _allocate(self, space: Any) -> np.ndarray:
         rows = (self.buffer_size, self.n_envs, 2)
         if is_image_space(space):
             return np.empty((*rows, space.shape[0] // _colours(space.shape[0])), object)
-        return np.zeros((*rows, *space.shape), space.dtype)
+        return np.zeros(
+            (*rows, *space.shape), np.float32 if space.dtype == np.float16 else space.dtype
+        )
 
     def _encode(self, stack: np.ndarray, known: Encoded) -> list[bytes]:
         encoded = []
@@ -99,35 +195,21 @@ class KeyedReplayBuffer(NStepReplayBuffer):
             encoded.append(self._recent.setdefault(pixels, known[pixels]))
         return encoded
 
-    def _decode(self, key: str, encoded: np.ndarray) -> np.ndarray:
-        """Map (B, K) encoded frames to (B, C, H, W)."""
-        channels, height, width = self.spaces[key].shape
-        frames = np.empty((encoded.size, _colours(channels), height, width), np.uint8)
-        for frame, data in zip(frames, encoded.flat, strict=True):
-            frame[:] = decode_jpeg(data).transpose(2, 0, 1)
-        return frames.reshape(len(encoded), channels, height, width)
 
-
-def make_buffer(model: OffPolicyAlgorithm, size: int, n_envs: int) -> ReplayBuffer:
-    """Return the plainest buffer that has `model`'s observations and its n-step returns."""
-    shape: Any = (size, model.observation_space, model.action_space, model.device, n_envs)
-    if isinstance(model.observation_space, spaces.Dict):
-        return KeyedReplayBuffer(*shape, n_steps=model.n_steps, gamma=model.gamma)
-    if model.n_steps > 1:
-        return NStepReplayBuffer(*shape, n_steps=model.n_steps, gamma=model.gamma)
-    return ReplayBuffer(*shape)
-
-
-def set_up_with_buffer(model: OffPolicyAlgorithm) -> None:
-    """Have SB3 set `model` up around `make_buffer`'s, unless the user has chosen a class."""
-    chosen, n_steps = model.replay_buffer_class, model.n_steps
-    if chosen is None:
-        model.replay_buffer = make_buffer(model, model.buffer_size, model.n_envs)
-        model.n_steps = 1  # or SB3 refuses a dict, for want of such a buffer
-    OffPolicyAlgorithm._setup_model(model)
-    model.replay_buffer_class, model.n_steps = chosen, n_steps
+def _decode(encoded: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Map (B, K) JPEG frames to (B * K, colours, H, W) bytes."""
+    frames = np.empty((encoded.size, _colours(shape[0]), *shape[1:]), np.uint8)
+    for frame, data in zip(frames, encoded.flat, strict=True):
+        frame[:] = decode_jpeg(data).transpose(2, 0, 1)
+    return frames
 
 
 def _colours(channels: int) -> int:
     """Return the channels of one frame in a stack: RGB where they divide so, and otherwise grey."""
     return 1 if channels % 3 else 3
+
+
+def _reward_scale(normalizer: VecNormalize | None) -> tuple[float, float]:
+    if normalizer is None or not normalizer.norm_reward:
+        return 1.0, math.inf
+    return float(normalizer.ret_rms.var + normalizer.epsilon) ** -0.5, float(normalizer.clip_reward)

@@ -5,23 +5,21 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.buffers import ReplayBuffer
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
-from fastwam.agents.buffers import make_buffer
+from fastwam.agents.buffers import NStepBuffer
+from fastwam.agents.sac import FastSAC
 from fastwam.data.episodes import Arrays, Episode
 from fastwam.errors import InputError
+from fastwam.policies.sac import frame_keys
 
 
-def demonstration_buffer(model: OffPolicyAlgorithm, episodes: Sequence[Episode]) -> ReplayBuffer:
+def demonstration_buffer(model: FastSAC, episodes: Sequence[Episode]) -> NStepBuffer:
     """Store `episodes` as `model` stores its own steps."""
-    buffer = make_buffer(model, sum(episode.length for episode in episodes), n_envs=1)
+    buffer = model.make_buffer(sum(episode.length for episode in episodes))
     for episode in episodes:
         if episode.reward is None:
             raise InputError(f"{episode.source} has no rewards, which SAC needs.")
-        final = episode.final_state or {key: rows[-1] for key, rows in episode.state.items()}
-        visited = {key: np.vstack([rows, final[key]]) for key, rows in episode.state.items()}
-        states = _observations(model.observation_space, visited)
+        states = _observations(model.observation_space, episode)
         steps = count_transitions(episode)
         actions = model.policy.scale_action(_flat(episode.action)).clip(-1, 1)
         for step in range(steps):
@@ -41,8 +39,23 @@ def count_transitions(episode: Episode) -> int:
     return episode.length - (episode.final_state is None and not episode.terminated)
 
 
-def _observations(space: spaces.Space[Any], states: Arrays) -> Any:
+def stack_indices(length: int, k: int) -> np.ndarray:
+    """Return each step's last `k` steps, (length, k), where the first repeats at the start."""
+    return (np.arange(length)[:, None] + np.arange(1 - k, 1)).clip(min=0)
+
+
+def visited_frames(episode: Episode, camera: str) -> np.ndarray:
+    """Return (T + 1, H, W, 3) frames. Data sets lack the last, so the one before repeats."""
+    frames = episode.frames[camera]
+    return np.concatenate([frames, frames[-1:]])
+
+
+def _observations(space: spaces.Space[Any], episode: Episode) -> Any:
     """Return each step's observation as a batch of one."""
+    states = episode.visited_states()
+    for key in frame_keys(space):
+        frames, channels = visited_frames(episode, key), space[key].shape[0]  # type: ignore[index]
+        states[key] = frames.transpose(0, 3, 1, 2)[stack_indices(len(frames), channels // 3)]
     if not isinstance(space, spaces.Dict):
         return _flat(states)[:, None]
     if set(states) != set(space.keys()):

@@ -1,102 +1,79 @@
-"""Runs bursts of updates through PyTorch: step by step, or on a GPU as one CUDA graph."""
+"""Chooses how an agent's updates run. A faster way is taken only where it computes the same."""
 
-import math
-from collections.abc import Callable, Mapping
-from typing import Any
+import hashlib
+from functools import cache
+from inspect import isfunction
+from pathlib import Path
 
-import numpy as np
 import torch
-from torch import Tensor
-from torch.utils._pytree import tree_map
 
-from fastwam.agents.update import Batch, Update
-from fastwam.errors import NonFiniteError
+from fastwam.agents.cuda_graph import GraphLearner
+from fastwam.agents.update import Learner, SACUpdate
+from fastwam.nn.adamw import FusedAdamW
+from fastwam.nn.ensemble import EnsembleMLP
+from fastwam.policies.sac import FastSACPolicy
+from fastwam.policies.value_heads import CategoricalHead, ScalarHead
 
-Losses = list[dict[str, Any]]  # of each update, by name
-
-
-class Learner:
-    """Makes `FastSAC`'s updates, and says how its actor explores meanwhile.
-
-    Attributes:
-        losses: The latest of each loss, once `policy.updates` has been waited for.
-    """
-
-    def __init__(self, update: Update) -> None:
-        self.update, self.agent = update, update.agent
-        self.losses: dict[str, float] = {}
-
-    def prepare(self) -> None:
-        """Begin any slow work that the first burst would wait for."""
-
-    def start(self, batches: Batch, learning_rate: float, done: int, step: int) -> None:
-        """Make an update from each of the stacked `batches`, after `done` earlier ones."""
-        rate = torch.tensor(learning_rate, device=batches.actions.device)
-        with torch.enable_grad():
-            losses = self._run(batches, rate, done)
-        values = iter(torch.stack([loss for each in losses for loss in each.values()]).tolist())
-        self._keep([{name: next(values) for name in each} for each in losses], step)
-
-    def explore(self, obs: Any, noise: np.ndarray) -> np.ndarray:
-        """Return the actions in [-1, 1] for a batch of observations, and (B, A) standard noise."""
-        policy = self.agent.policy
-        device = self.agent.log_ent_coef.device
-        tensors, normal = tree_map(lambda x: torch.as_tensor(x, device=device), (obs, noise))
-        with torch.no_grad():
-            return policy.sample(policy.features(tensors), normal, acting=True)[0].cpu().numpy()
-
-    def state_dict(self) -> dict[str, Any]:
-        self.agent.policy.updates.wait()
-        return {"losses": dict(self.losses)}
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.losses = dict(state["losses"])
-
-    def _run(self, batches: Batch, learning_rate: Tensor, done: int) -> Losses:
-        return [
-            self.update(tree_map(lambda x, n=n: x[n], batches), learning_rate, done + n)
-            for n in range(len(batches.actions))
-        ]
-
-    def _keep(self, losses: Losses, step: int) -> None:
-        for each in losses:
-            for name, value in each.items():
-                if not math.isfinite(value):
-                    raise NonFiniteError(f"train/{name}", step)
-            self.losses |= each
+# The digest of `_SOURCES` as they were when the kernel was last shown to equal the PyTorch update.
+# After you change both alike, tests/agents/test_compiled.py gives the new one.
+VERIFIED_DIGEST = "04bcd08f176a8ca3"
+_SOURCES = (
+    *("agents/update.py", "policies/sac.py", "policies/value_heads.py"),
+    *("nn/adamw.py", "nn/ensemble.py", "agents/compiled/*.py"),
+)
+_METHODS = {
+    kind: {
+        name: x for name, x in vars(kind).items() if isfunction(x) and name != "wait_for_updates"
+    }
+    for kind in (SACUpdate, FastSACPolicy, ScalarHead, CategoricalHead, EnsembleMLP, FusedAdamW)
+}
 
 
-class GraphLearner(Learner):
-    """Records a burst's kernels once, and replays them. Launching them takes longer than they do.
+def choose_learner(agent: SACUpdate, compiled: bool) -> tuple[type[Learner], str]:
+    """Return the class that is to make `agent`'s updates, and a sentence that says so."""
+    device = agent.log_ent_coef.device.type
+    if reason := _why_plain(agent, device) if compiled else "algo.compiled=false":
+        return Learner, f"The update runs in PyTorch, because {reason}."
+    if device == "cuda":
+        return GraphLearner, "The update runs as a CUDA graph."
+    from fastwam.agents.compiled.learner import CompiledLearner
 
-    A graph holds its tensors' addresses, so each burst is copied into the recorded inputs.
-    """
-
-    def __init__(self, update: Update) -> None:
-        super().__init__(update)
-        self._seen: set[Any] = set()
-        self._graphs: dict[Any, tuple[list[Tensor], Callable[[], None], Losses]] = {}
-
-    def _run(self, batches: Batch, learning_rate: Tensor, done: int) -> Losses:
-        run = super()._run
-        kind = (batches.actions.shape, done % self.agent.policy_delay)
-        if kind not in self._seen:  # the libraries set themselves up, which cannot be recorded
-            self._seen.add(kind)
-            return run(batches, learning_rate, done)
-        if kind not in self._graphs:
-            *fields, rate = inputs = [tensor.clone() for tensor in (*batches, learning_rate)]
-            replay, losses = record(lambda: run(Batch(*fields), rate, done), rate.device)
-            self._graphs[kind] = (inputs, replay, losses)
-        inputs, replay, losses = self._graphs[kind]
-        torch._foreach_copy_(inputs, [*batches, learning_rate])
-        replay()
-        return losses
+    return CompiledLearner, "The update runs in the compiled kernel."
 
 
-def record(work: Callable[[], Losses], device: torch.device) -> tuple[Callable[[], None], Losses]:
-    """Capture `work` without doing it. Return what does it, and the tensors that this fills."""
-    with torch.cuda.device(device):
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=torch.cuda.Stream()):
-            losses = work()
-    return graph.replay, losses
+@cache
+def source_digest() -> str:
+    root = Path(__file__).parents[1]
+    texts = (path.read_text("utf-8") for name in _SOURCES for path in sorted(root.glob(name)))
+    return hashlib.sha256("".join(texts).encode()).hexdigest()[:16]
+
+
+def _why_plain(agent: SACUpdate, device: str) -> str | None:
+    import numba
+
+    if agent.policy.has_frames:
+        return "the observations have frames"
+    if replaced := _replaced_part(agent):
+        return f"{replaced} is not the stock one"
+    if source_digest() != VERIFIED_DIGEST:
+        return "update.py, the networks or the compiled kernel have been edited"
+    if device == "cuda":
+        return None
+    if device != "cpu" or agent.policy.actor.hidden_dtype is not torch.float32:
+        return "the compiled kernel is for float32 on a CPU"
+    return "NUMBA_DISABLE_JIT is set" if numba.config.DISABLE_JIT else None  # type: ignore[attr-defined]
+
+
+def _replaced_part(agent: SACUpdate) -> str | None:
+    """Name a class or a method that the update uses, and that a subclass or a patch has changed."""
+    policy = agent.policy
+    parts = [policy, policy.head, policy.actor, policy.actor_average, policy.critic]
+    parts += [policy.critic_target, agent.actor_optimizer, agent.critic_optimizer]
+    for part in (agent, *parts, agent.temperature_optimizer):
+        kind = SACUpdate if part is agent else type(part)
+        if kind not in _METHODS:
+            return f"the class {kind.__name__}"
+        for name, method in _METHODS[kind].items():
+            if getattr(getattr(part, name), "__func__", None) is not method:
+                return f"{type(part).__name__}.{name}"
+    return None

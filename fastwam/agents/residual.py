@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from fastwam.agents.demonstrations import stack_indices, visited_frames
 from fastwam.data.episodes import Arrays, Episode
 from fastwam.envs.normalize import FLAT_KEY
 from fastwam.envs.types import Env, Info, Reset, Step, Wrapper
@@ -29,7 +30,7 @@ class ShiftedChunks(Wrapper):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         obs, info = self.env.reset(seed=seed, options=options)
-        self._seen.extend([self._base.spec.read(obs)[0]] * self._base.spec.history)
+        self._seen.extend([self._read(obs)] * self._base.spec.history)
         return self._observe(), info
 
     def step(self, action: Any) -> Step:
@@ -38,7 +39,7 @@ class ShiftedChunks(Wrapper):
         total, own_total, sim_steps = 0.0, 0.0, 0
         for shifted in chunk.reshape(-1, *space.shape):
             obs, reward, terminated, truncated, info = self.env.step(shifted)
-            self._seen.append(self._base.spec.read(obs)[0])
+            self._seen.append(self._read(obs))
             total += float(reward)
             own_total += info.get("env_reward", float(reward))
             sim_steps += info.get("sim_steps", 1)
@@ -46,6 +47,9 @@ class ShiftedChunks(Wrapper):
                 break
         info = {**info, "env_reward": own_total, "sim_steps": sim_steps}
         return self._observe(), total, terminated, truncated, info
+
+    def _read(self, obs: Any) -> Arrays:
+        return self._base.spec.scale_frames(self._base.spec.read(obs)[0])
 
     def _observe(self) -> np.ndarray:
         inputs = {key: np.hstack([step[key] for step in self._seen]) for key in self._seen[0]}
@@ -60,11 +64,11 @@ def in_chunks(episode: Episode, base: Base, task: int) -> list[Episode]:
     keep the row of each chunk's last step.
     """
     spec, length = base.spec, episode.length
-    final = episode.final_state or {key: rows[-1] for key, rows in episode.state.items()}
-    visited = np.hstack([np.vstack([rows, final[key]]) for key, rows in episode.state.items()])
-    parts = dict(zip(episode.state, np.hsplit(visited, _ends(episode)), strict=True))
-    states = spec.read(parts if spec.inputs.keys() <= parts.keys() else visited)[0]
-    pasts = (np.arange(length + 1)[:, None] + np.arange(1 - spec.history, 1)).clip(min=0)
+    parts = episode.visited_states()
+    joined = {FLAT_KEY: np.hstack(list(parts.values()))} if parts else {}
+    parts |= {key: visited_frames(episode, key) for key in spec.cameras}
+    states = spec.read(joined | parts)[0]
+    pasts = stack_indices(length + 1, spec.history)
     seen, proposed = _propose(base, {key: rows[pasts, 0] for key, rows in states.items()}, task)
 
     done = np.hstack(list(episode.action.values()))
@@ -82,14 +86,14 @@ def in_chunks(episode: Episode, base: Base, task: int) -> list[Episode]:
                 action={"shift": (shifts / base.reach.numpy().clip(min=1e-12)).clip(-1, 1)},
                 reward=None if episode.reward is None else np.add.reduceat(episode.reward, starts),
                 successes=None if episode.successes is None else episode.successes[lasts],
-                frames={key: frames[lasts] for key, frames in episode.frames.items()},
+                frames={
+                    key: episode.frames[key][lasts]
+                    for key in episode.frames
+                    if key not in spec.cameras
+                },
             )
         )
     return chunked
-
-
-def _ends(episode: Episode) -> list[int]:
-    return list(np.cumsum(list(episode.sizes["state"].values()))[:-1])
 
 
 @torch.inference_mode()

@@ -1,9 +1,11 @@
-"""Soft actor-critic as an SB3 algorithm. `update.py` has its equations."""
+"""Soft actor-critic as an SB3 algorithm: it gathers steps and draws batches for `update.py`."""
 
+import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import asdict
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -14,77 +16,68 @@ from stable_baselines3 import SAC
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from torch import Tensor
 
-from fastwam.agents.buffers import KeyedReplayBuffer, set_up_with_buffer
-from fastwam.agents.holds import Holds
-from fastwam.agents.keyed_sampling import BalancedSampler
-from fastwam.agents.learners import GraphLearner, Learner
+from fastwam.agents.batches import draw_batches
+from fastwam.agents.buffers import BEFORE, TRUNCATED, NStepBuffer
+from fastwam.agents.exploration import Exploration
+from fastwam.agents.hindsight import Hindsight, require_goal_env
+from fastwam.agents.learners import choose_learner
 from fastwam.agents.precision import resolve_precision
-from fastwam.agents.sac_settings import check_settings, checked_policy_kwargs, split_auto
-from fastwam.agents.sampling import Batches, Sampler, make_sampler
-from fastwam.agents.update import Batch, Update
+from fastwam.agents.sac_settings import (
+    EncoderSettings,
+    ExplorationSettings,
+    NetworkSettings,
+    check_settings,
+    checked_policy_kwargs,
+    split_auto,
+)
+from fastwam.agents.update import Batch, Learner, SACUpdate
 from fastwam.envs.mixture import TASK_CODE
+from fastwam.envs.normalize import keep_raw_terminal_observations, raw_next_observations
 from fastwam.errors import require_number
 from fastwam.nn.adamw import FusedAdamW
-from fastwam.policies.sac import FastSACPolicy
+from fastwam.policies.sac import FastSACPolicy, frame_keys
 
-_TRUNCATED = "TimeLimit.truncated"
+log = logging.getLogger(__name__)
 
-
-class _Generators(NamedTuple):
-    learner: np.random.Generator  # the batches' rows, and the updates' noise
-    explorer: np.random.Generator
+_MOST_BATCHES = 64  # drawn at once, unless they have frames
 
 
-class FastSAC(SAC):
+class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
     """SB3's `SAC` with a compiled update, which runs on a second core where there is one.
 
-    The defaults are the tuned recipe. Arguments not listed here are SB3's own. The networks' shape
-    is among those listed, and not in `policy_kwargs`.
+    The defaults are the tuned recipe. Besides SB3's arguments and those below, it takes the fields
+    of `NetworkSettings`, `EncoderSettings` and `ExplorationSettings` as keywords. To change the
+    method, override `actor_loss` or `critic_loss`.
 
-    Where the observation's last key is a one-hot `task_code`, each task has its own temperature and
-    range of values. Its share of the batches is in proportion to its entry of `task_weights`.
+    Frames in a dict observation go through an encoder. Where the last key is a one-hot `task_code`,
+    each task has its own temperature, range of values and entry of `task_weights`.
 
     Args:
         target_entropy: As in SB3, or "auto_0.5" for that multiple of "auto", -1 per action value.
-        net_arch: The hidden layers' widths, for the actor and for each critic.
-        layer_norm: Normalise each hidden layer.
-        n_critics: The size of the critics' ensemble.
-        n_atoms: The size of each critic's value distribution. 1 gives a scalar critic.
         critic_reduction: Whether the "min" or the "mean" of the critics counts as the value.
         weight_decay: AdamW's, for the actor and the critics.
         policy_delay: Critic updates per update of the actor and the temperature.
         update_burst: Updates are put off until this many are due. The compiled ones then run
             beside the simulator's next steps, so exploration lags one burst behind.
         actor_average_rate: How far each actor update moves the average that acts deterministically.
-        noise_correlation: Between successive draws of the noise that explores. Independent ones
-            cancel out, and leave a robot near where it would have been without them.
-        correlated_steps: Of each episode, after which the draws are independent. Kept up through a
-            long one, correlated noise topples a walker, which then learns to move on its back.
-        demonstration_share: Of each batch, once `use_demonstrations` has been called.
-        precision: The hidden layers' "float32" or "bfloat16", or "auto" for the faster.
-        compiled: Update through Numba's kernel on a CPU, or a CUDA graph on a GPU. Frames and
-            bfloat16 take plain PyTorch either way.
-        hold_rate: The chance at each of `correlated_steps`, in every second episode, that some of
-            the action's values are held at random levels for a few steps.
-        holds_start: Agent steps before the first hold. An easy task is solved sooner without them.
-        critic_arch: The critics' widths, where they differ from `net_arch`.
         action_cost: The first weight of the action's squared length in the actor's loss, which then
             falls as 1/t. It keeps a residual near zero while the critics know little.
         task_emphasis: Multiplies the actor's first embedding of the tasks. With a small one, it
             learns to tell them apart by the scene where it can, and then ignores their names.
+        demonstration_share: Of each batch, once `use_demonstrations` has been called.
+        hindsight_share: Of each batch, which gets a goal that its episode reached later.
+        precision: The hidden layers' "float32" or "bfloat16", or "auto" for the faster.
+        compiled: Where it computes the same, update through Numba's kernel or a CUDA graph.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = dict.fromkeys(
         ("MlpPolicy", "MultiInputPolicy"), FastSACPolicy
     )
-    takes_frames: ClassVar[bool] = False
-    _most_batches: ClassVar[int] = 64  # drawn at once
-    policy: FastSACPolicy  # type: ignore[assignment]
-    _episode_steps: np.ndarray  # so far, in each env
 
     def __init__(
         self,
@@ -99,50 +92,30 @@ class FastSAC(SAC):
         n_steps: int = 5,
         ent_coef: str | float = "auto_0.005",
         target_entropy: str | float = "auto_0.5",
-        net_arch: Sequence[int] = (128, 128),
-        layer_norm: bool = True,
-        n_critics: int = 2,
-        n_atoms: int = 51,
         critic_reduction: str = "mean",
         weight_decay: float = 0.01,
         policy_delay: int = 2,
         update_burst: int = 16,
         actor_average_rate: float = 0.005,
-        noise_correlation: float = 0.8,
-        correlated_steps: int = 100,
-        demonstration_share: float = 0.25,
-        precision: str = "auto",
-        compiled: bool = True,
-        hold_rate: float = 0.05,
-        holds_start: int = 8000,
-        critic_arch: Sequence[int] | None = None,
         action_cost: float = 0.0,
         task_emphasis: float = 10.0,
+        demonstration_share: float = 0.25,
+        hindsight_share: float = 0.0,
+        precision: str = "auto",
+        compiled: bool = True,
         **kwargs: Any,
     ) -> None:
         kwargs["policy_kwargs"] = checked_policy_kwargs(kwargs.get("policy_kwargs"))
-        self.net_arch = list(net_arch)
-        self.critic_arch = None if critic_arch is None else list(critic_arch)
-        self.layer_norm = layer_norm
-        self.n_critics = n_critics
-        self.n_atoms = n_atoms
-        self.critic_reduction = critic_reduction
-        self.weight_decay = weight_decay
-        self.policy_delay = policy_delay
-        self.update_burst = update_burst
-        self.actor_average_rate = actor_average_rate
-        self.noise_correlation = noise_correlation
-        self.correlated_steps = correlated_steps
-        self.demonstration_share = demonstration_share
-        self.precision = precision
-        self.compiled = compiled
-        self.hold_rate = hold_rate
-        self.holds_start = holds_start
-        self.action_cost = action_cost
-        self.task_emphasis = task_emphasis
+        self.networks, self.encoding = NetworkSettings(), EncoderSettings()
+        self.exploring = ExplorationSettings()
+        self._take_settings(kwargs)
+        self.critic_reduction, self.weight_decay = critic_reduction, weight_decay
+        self.policy_delay, self.update_burst = policy_delay, update_burst
+        self.actor_average_rate, self.action_cost = actor_average_rate, action_cost
+        self.demonstration_share, self.hindsight_share = demonstration_share, hindsight_share
+        self.task_emphasis, self.precision, self.compiled = task_emphasis, precision, compiled
         self.demonstrations: ReplayBuffer | None = None
-        self._updates_due = 0
-        self._is_learning = False
+        self._updates_due, self._is_learning = 0, False
         super().__init__(
             policy,  # type: ignore[arg-type]
             env,
@@ -157,14 +130,46 @@ class FastSAC(SAC):
             **kwargs,
         )
 
+    def learn(self, *args: Any, **kwargs: Any) -> Self:
+        """As SB3's. Meanwhile, `train` may return before its updates are done."""
+        self._is_learning = True
+        try:
+            super().learn(*args, **kwargs)
+        finally:
+            self._is_learning = False
+            self.policy.wait_for_updates()
+        return self
+
+    def train(self, gradient_steps: int, batch_size: int = 64) -> None:
+        self._updates_due += gradient_steps
+        if self._updates_due < self.update_burst:
+            return
+        learning_rate = self.lr_schedule(self._current_progress_remaining)
+        while self._updates_due:
+            count = min(self._updates_due, 1 if self.policy.has_frames else _MOST_BATCHES)
+            batches = self._draw(count, batch_size)
+            self.policy.wait_for_updates()
+            for name, value in {**self._learner.losses, "learning_rate": learning_rate}.items():
+                self.logger.record(f"train/{name}", value)
+            self._learner.start(batches, learning_rate, self._n_updates, self.num_timesteps)
+            self._n_updates += count
+            self._updates_due -= count
+        if not self._is_learning:
+            self.policy.wait_for_updates()
+
+    def make_buffer(self, size: int, n_envs: int = 1) -> NStepBuffer:
+        """Return an empty buffer for this agent's observations and n-step returns."""
+        sides = self.observation_space, self.action_space
+        return NStepBuffer(size, *sides, self.device, n_envs, self.n_steps, self.gamma)
+
     def use_demonstrations(self, buffer: ReplayBuffer) -> None:
-        """Draw `demonstration_share` of each batch from `buffer`."""
-        self.demonstrations = buffer
-        terminal = buffer.dones * (1 - buffer.timeouts)
-        rows, tasks = slice(buffer.size()), 0
-        if self.policy.tasks > 1 and isinstance(buffer, KeyedReplayBuffer):
-            tasks = buffer.parts[TASK_CODE][rows, :, 0].argmax(-1)
-        self.observe_rewards(buffer.rewards[rows], terminal[rows], tasks)
+        """Draw the last `demonstration_share` of each batch from `buffer`."""
+        self.demonstrations, rows, tasks = buffer, slice(buffer.size()), 0
+        if self.policy.tasks > 1 and isinstance(buffer, NStepBuffer):
+            tasks = buffer.parts[TASK_CODE][rows, :, BEFORE].argmax(-1)
+        self.observe_rewards(
+            buffer.rewards[rows], buffer.dones[rows] > buffer.timeouts[rows], tasks
+        )
 
     def observe_rewards(
         self, rewards: np.ndarray, terminal: ArrayLike, tasks: ArrayLike = 0
@@ -174,169 +179,157 @@ class FastSAC(SAC):
         for reward, ends, task in zip(*(np.ravel(x).tolist() for x in columns), strict=True):
             self.policy.head.observe(reward, bool(ends), task)
 
-    def learn(self, *args: Any, **kwargs: Any) -> Self:
-        """As SB3's. Meanwhile, `train` may return before its updates are done."""
-        self._is_learning = True
-        try:
-            super().learn(*args, **kwargs)
-        finally:
-            self._is_learning = False
-            self.policy.updates.wait()
-        return self
-
-    def train(self, gradient_steps: int, batch_size: int = 64) -> None:
-        self._updates_due += gradient_steps
-        if self._updates_due < self.update_burst:
-            return
-        learning_rate = self.lr_schedule(self._current_progress_remaining)
-        while self._updates_due:
-            count = min(self._updates_due, self._most_batches)
-            batches = self._draw(count, batch_size)
-            self.policy.updates.wait()
-            for name, value in {**self._learner.losses, "learning_rate": learning_rate}.items():
-                self.logger.record(f"train/{name}", value)
-            self._learner.start(batches, learning_rate, self._n_updates, self.num_timesteps)
-            self._n_updates += count
-            self._updates_due -= count
-        if not self._is_learning:
-            self.policy.updates.wait()
-
-    @cached_property
-    def _learner(self) -> Learner:
-        """Built on first use, so that an agent that only acts never loads the compiler."""
-        import numba
-
-        update = Update(self)
-        if self.compiled and self.device.type == "cuda":
-            return GraphLearner(update)
-        is_plain = self.device.type == "cpu" and self.policy.actor.hidden_dtype is torch.float32
-        if self.compiled and is_plain and not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-            from fastwam.agents.compiled.learner import CompiledLearner
-
-            return CompiledLearner(update)
-        return Learner(update)
-
     def state_dict(self) -> dict[str, Any]:
         """Return what resuming needs beside the parameters, the buffer and SB3's own counters."""
         return {
             "learner": self._learner.state_dict(),
-            "holds": self._holds.state_dict(),
-            "generators": [generator.bit_generator.state for generator in self._generators],
+            "exploration": self._exploration.state_dict(),
+            "hindsight": self._hindsight and self._hindsight.state_dict(),
+            "generators": [x.bit_generator.state for x in (self._batch_rng, self._action_rng)],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._learner.load_state_dict(state["learner"])
-        self._holds.load_state_dict(state["holds"])
-        for generator, stored in zip(self._generators, state["generators"], strict=True):
-            generator.bit_generator.state = stored
+        self._exploration.load_state_dict(state["exploration"])
+        if self._hindsight is not None:
+            self._hindsight.load_state_dict(state["hindsight"])
+        self._batch_rng.bit_generator.state, self._action_rng.bit_generator.state = state[
+            "generators"
+        ]
 
     def set_random_seed(self, seed: int | None = None) -> None:
         super().set_random_seed(seed)
         root = np.random.default_rng(np.random.randint(2**31) if seed is None else seed)
-        self._generators = _Generators(*root.spawn(2))
+        self._batch_rng, self._action_rng = root.spawn(2)
+
+    @property
+    def exploration_noise(self) -> Tensor:
+        """SB3 saves and loads it by this name."""
+        return self._exploration.noise
+
+    @cached_property
+    def _learner(self) -> Learner:
+        """Built on first use, so that an agent that only acts never loads the compiler."""
+        return choose_learner(self, self.compiled)[0](self)
 
     def _draw(self, count: int, batch_size: int) -> Batch:
         """Return `count` stacked batches, each with its share of the demonstrations."""
-        shown = 0 if self.demonstrations is None else round(self.demonstration_share * batch_size)
-        sources = [(self.replay_buffer, batch_size - shown), (self.demonstrations, shown)]
-        return self._batches.draw(sources, count, self._vec_normalize_env, self._generators.learner)
-
-    def _make_sampler(self, buffer: ReplayBuffer, flatten: Callable[[Any], Any]) -> Sampler:
-        if self.policy.tasks > 1 and isinstance(buffer, KeyedReplayBuffer):
-            return BalancedSampler(buffer, self.gamma, flatten, weights=lambda: self.task_weights)
-        return make_sampler(buffer, self.gamma, flatten)
+        n_demos = 0 if self.demonstrations is None else round(self.demonstration_share * batch_size)
+        sources = [(self.replay_buffer, batch_size - n_demos), (self.demonstrations, n_demos)]
+        options = {"task_weights": self.task_weights, "hindsight": self._hindsight}
+        normalizer = self._vec_normalize_env
+        return draw_batches(self.policy, sources, count, normalizer, self._batch_rng, options)
 
     def _sample_action(
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the action for the env and, scaled to [-1, 1], the one for the buffer."""
-        noise = self._next_noise()
+        noise = self._exploration.next_noise(self._action_rng)
         if self.num_timesteps < learning_starts:
             action = erf(noise / math.sqrt(2))  # uniform on [-1, 1]
         else:
-            action = self._holds.apply(self._learner.explore(self._last_obs, noise))
+            action = self._exploration.with_holds(self._learner.explore(self._last_obs, noise))
         scaled = action.reshape(n_envs, *self.action_space.shape or ())
         if action_noise is not None:
             scaled = np.clip(scaled + action_noise(), -1, 1)
         return self.policy.unscale_action(scaled), scaled
 
-    def _next_noise(self) -> np.ndarray:
-        """Return a standard normal draw for each env, (N, A), that follows on from its last."""
-        noise = self.exploration_noise.numpy()
-        kept = self.noise_correlation * (self._episode_steps < self.correlated_steps)[:, None]
-        fresh = self._generators.explorer.standard_normal(noise.shape)
-        noise[:] = kept * noise + np.sqrt(1 - kept**2) * fresh
-        return noise
-
     def _store_transition(
         self,
-        replay_buffer: ReplayBuffer,
+        replay_buffer: Any,
         buffer_action: np.ndarray,
-        new_obs: np.ndarray | dict[str, np.ndarray],
+        new_obs: Any,
         reward: np.ndarray,
         dones: np.ndarray,
         infos: list[dict[str, Any]],
     ) -> None:
-        self._episode_steps = np.where(dones, 0, self._episode_steps + 1)
-        rate, infos = self.hold_rate * (self.num_timesteps >= self.holds_start), list(infos)
+        infos, normalizer = list(infos), self._vec_normalize_env
         for env, (value, done) in enumerate(zip(reward.tolist(), dones.tolist(), strict=True)):
             task = self._last_obs[TASK_CODE][env].argmax() if self.policy.tasks > 1 else 0  # type: ignore[index]
-            self.policy.head.observe(value, done and not infos[env].get(_TRUNCATED, False), task)
-            is_early = self._episode_steps[env] < self.correlated_steps
-            if self._holds.advance(env, done, rate * is_early, self._generators.explorer):
-                infos[env] = {**infos[env], _TRUNCATED: True}  # no return runs on into a hold
-        super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
-        self._batches.note_step()
+            self.policy.head.observe(value, done and not infos[env].get(TRUNCATED, False), task)
+            if self._exploration.advance(env, done, self.num_timesteps, self._action_rng):
+                infos[env] = {**infos[env], TRUNCATED: True}  # no return runs on into a hold
+        obs, raw_obs = self._last_obs, new_obs
+        if normalizer is not None:
+            obs, raw_obs = self._last_original_obs, normalizer.get_original_obs()
+            reward = normalizer.get_original_reward()
+        next_obs = raw_next_observations(raw_obs, dones, infos)
+        replay_buffer.add(obs, next_obs, buffer_action, reward, dones, infos)
+        self._last_obs, self._last_original_obs = new_obs, raw_obs
+        if self._hindsight is not None:
+            self._hindsight.check_step(replay_buffer, infos)
+
+    def _take_settings(self, arguments: dict[str, Any]) -> None:
+        self.networks = self.networks.updated_from(arguments)
+        self.encoding = self.encoding.updated_from(arguments)
+        self.exploring = self.exploring.updated_from(arguments)
 
     def _setup_model(self) -> None:
+        self._take_settings(dict(vars(self)))  # SB3's `load` sets its keywords as attributes
         check_settings(self)
-        largest_product = self.batch_size * max(self.critic_arch or self.net_arch) ** 2
-        can_compile = self.compiled and not self.takes_frames
-        self.policy_kwargs.update(
-            gamma=self.gamma,
-            net_arch=self.net_arch,
-            critic_arch=self.critic_arch,
-            n_critics=self.n_critics,
-            n_atoms=self.n_atoms,
-            layer_norm=self.layer_norm,
-            hidden_dtype=resolve_precision(
-                self.precision, self.device, largest_product, can_compile
-            ),
-        )
-        set_up_with_buffer(self)  # and with the policy, but without SAC's optimisers
-        self.policy.emphasise_task(self.task_emphasis)
-
+        self._hindsight = None
+        if self.hindsight_share:
+            require_goal_env(self.observation_space, self.env)
+            self._hindsight = Hindsight(self.get_env, self.hindsight_share, self.observe_rewards)
+        self._setup_networks()
         action_size = spaces.flatdim(self.action_space)
         automatic, entropy = split_auto("target_entropy", self.target_entropy)
-        self.target_entropy: float = -action_size * entropy if automatic else entropy
+        self.target_entropy = -action_size * entropy if automatic else entropy
         self.learns_temperature, temperature = split_auto("ent_coef", self.ent_coef)
         require_number("ent_coef", temperature, least=1e-12 if self.learns_temperature else 0.0)
-        self.log_ent_coef: Tensor = torch.tensor(
+        self.log_ent_coef = torch.tensor(
             [temperature] * self.policy.tasks, device=self.device
         ).log()
-        self.actor_optimizer = FusedAdamW(self.policy.actor.parameters(), self.weight_decay)
-        self.critic_optimizer = FusedAdamW(self.policy.critic.parameters(), self.weight_decay)
         self.temperature_optimizer = FusedAdamW([self.log_ent_coef])
-        self.exploration_noise = torch.randn(self.n_envs, action_size)
-        self._episode_steps = np.zeros(self.n_envs, int)
         self.task_weights = [1.0] * self.policy.tasks
-        self._holds = Holds(self.n_envs, action_size)
-        self._batches = Batches(self.policy, self._make_sampler, self.takes_frames)
+        self._exploration = Exploration(self.exploring, self.n_envs, action_size)
+
+    def _setup_networks(self) -> None:
+        networks, has_frames = self.networks, bool(frame_keys(self.observation_space))
+        largest_product = self.batch_size * max(networks.critic_arch or networks.net_arch) ** 2
+        can_compile = self.compiled and not has_frames
+        dtype = resolve_precision(self.precision, self.device, largest_product, can_compile)
+        self.policy_kwargs |= asdict(networks) | {"gamma": self.gamma, "hidden_dtype": dtype}
+        self.policy_kwargs |= {"latent_size": self.encoding.latent_size} if has_frames else {}
+        if self.replay_buffer_class is None:
+            self.replay_buffer = self.make_buffer(self.buffer_size, self.n_envs)
+            self._setup_lr_schedule()
+            self.set_random_seed(self.seed)
+            self._convert_train_freq()
+            sides = self.observation_space, self.action_space
+            policy = self.policy_class(*sides, self.lr_schedule, **self.policy_kwargs)
+            self.policy = policy.to(self.device)  # type: ignore[assignment]
+        else:
+            OffPolicyAlgorithm._setup_model(self)
+        policy = self.policy
+        policy.emphasise_task(self.task_emphasis)
+        self.actor_optimizer = FusedAdamW(policy.actor.parameters(), self.weight_decay)
+        self.critic_optimizer = FusedAdamW(policy.critic.parameters(), self.weight_decay)
+        if has_frames:
+            dynamics = policy.dynamics.parameters() if self.encoding.dynamics_weight else ()
+            trained = [*policy.encoder.parameters(), *dynamics]
+            self.encoder_optimizer = FusedAdamW(trained, self.weight_decay)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
-        if len(self.exploration_noise) != self.n_envs:  # `load` was given another number of envs
-            self.exploration_noise = self.exploration_noise[:1].repeat(self.n_envs, 1)
-        self.exploration_noise = self.exploration_noise.cpu()  # `load` moves it to the device
+        noise = self._exploration.noise.cpu()  # `load` gives it the device and the old envs' shape
+        self._exploration.noise = noise[np.arange(self.n_envs) % len(noise)]
+        if self._vec_normalize_env is not None:
+            keep_raw_terminal_observations(self._vec_normalize_env)
         total, callback = super()._setup_learn(*args, **kwargs)
         if total > self.learning_starts:
+            kind, sentence = choose_learner(self, self.compiled)
+            log.info("%s", sentence)
+            if type(self._learner) is not kind:  # something has been replaced since
+                self._learner = kind(self)
             self._learner.prepare()
         return total, callback
 
     def _excluded_save_params(self) -> list[str]:
-        rebuilt = ["_learner", "_batches", "_holds", "_generators", "_is_learning"]
-        return [*super()._excluded_save_params(), *rebuilt, "demonstrations"]
+        rebuilt = ["_learner", "_exploration", "_hindsight", "_batch_rng", "_action_rng"]
+        return [*super()._excluded_save_params(), *rebuilt, "_is_learning", "demonstrations"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
-        self.policy.updates.wait()  # SB3 asks this before it reads or writes any of them
+        self.policy.wait_for_updates()  # SB3 asks this before it reads or writes any of them
         modules = ["policy", "actor_optimizer", "critic_optimizer", "temperature_optimizer"]
+        modules += ["encoder_optimizer"] if self.policy.has_frames else []
         return modules, ["log_ent_coef", "exploration_noise"]

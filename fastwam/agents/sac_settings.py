@@ -1,7 +1,8 @@
-"""Reads and checks the arguments of `FastSAC`."""
+"""The arguments of `FastSAC` that belong to one of its parts, and the checks of all of them."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, Self
 
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
@@ -13,7 +14,92 @@ if TYPE_CHECKING:
     from fastwam.agents.sac import FastSAC
 
 _CRITIC_REDUCTIONS = ("min", "mean")
-_AGENTS_OWN = ("net_arch", "critic_arch", "n_critics", "n_atoms", "layer_norm", "latent_size")
+
+
+@dataclass(frozen=True)
+class _Settings:
+    def updated_from(self, arguments: dict[str, Any]) -> Self:
+        """Return these settings with the values that `arguments` has for them, which it loses."""
+        names = (field.name for field in fields(self))
+        return replace(self, **{name: arguments.pop(name) for name in names if name in arguments})
+
+
+@dataclass(frozen=True)
+class NetworkSettings(_Settings):
+    """The networks' shape.
+
+    Args:
+        net_arch: The hidden layers' widths, for the actor and for each critic.
+        critic_arch: The critics' widths, where they differ from `net_arch`.
+        layer_norm: Normalise each hidden layer.
+        n_critics: The size of the critics' ensemble.
+        n_atoms: The size of each critic's value distribution. 1 gives a scalar critic.
+    """
+
+    net_arch: Sequence[int] = (128, 128)
+    critic_arch: Sequence[int] | None = None
+    layer_norm: bool = True
+    n_critics: int = 2
+    n_atoms: int = 51
+
+    def __post_init__(self) -> None:
+        require_count("n_critics", self.n_critics)
+        require_count("n_atoms", self.n_atoms)
+        for width in self.net_arch or [0]:
+            require_count("Each width in net_arch", width)
+        for width in [1] if self.critic_arch is None else self.critic_arch or [0]:
+            require_count("Each width in critic_arch", width)
+
+
+@dataclass(frozen=True)
+class EncoderSettings(_Settings):
+    """For observations with frames. The critics' loss trains the encoder, and the actor's does not.
+
+    Args:
+        latent_size: The encoder's output.
+        encoder_rate_share: The encoder's learning rate, as a share of `learning_rate`.
+        shift: The most pixels by which a sampled stack is moved each way, as in DrQ-v2.
+        dynamics_weight: Of an auxiliary loss: predict the target encoder's latent `n_steps` later,
+            from noisy frames and the action. 0 turns it off.
+        dynamics_noise: That noise's deviation, where the frames run from 0 to 1.
+    """
+
+    latent_size: int = 50
+    encoder_rate_share: float = 0.5
+    shift: int = 2
+    dynamics_weight: float = 0.0
+    dynamics_noise: float = 0.02
+
+    def __post_init__(self) -> None:
+        require_count("latent_size", self.latent_size)
+        require_count("shift", self.shift, least=0)
+        for name in ("encoder_rate_share", "dynamics_weight", "dynamics_noise"):
+            require_number(name, getattr(self, name), least=0.0)
+
+
+@dataclass(frozen=True)
+class ExplorationSettings(_Settings):
+    """How `Exploration` draws its noise and its sticky actions.
+
+    Args:
+        noise_correlation: Between successive draws of the noise. Independent ones cancel out, and
+            leave a robot near where it would have been without them.
+        correlated_steps: Of each episode, after which the draws are independent. Kept up through a
+            long one, correlated noise topples a walker, which then learns to move on its back.
+        hold_rate: The chance at each of `correlated_steps` that a sticky action begins.
+        holds_start: Agent steps before the first one. An easy task is solved sooner without them.
+    """
+
+    noise_correlation: float = 0.8
+    correlated_steps: int = 100
+    hold_rate: float = 0.05
+    holds_start: int = 8000
+
+    def __post_init__(self) -> None:
+        require_number("noise_correlation", self.noise_correlation, 0.0, 1.0)
+        require_count("correlated_steps", self.correlated_steps, least=0)
+        require_number("hold_rate", self.hold_rate, 0.0, 1.0)
+        require_count("holds_start", self.holds_start, least=0)
 
 
 def split_auto(name: str, value: str | float) -> tuple[bool, float]:
@@ -29,44 +115,42 @@ def split_auto(name: str, value: str | float) -> tuple[bool, float]:
 
 def checked_policy_kwargs(given: Mapping[str, Any] | None) -> dict[str, Any]:
     """Refuse a setting in SB3's usual place, where the agent's own argument would override it."""
-    for name in given or ():
-        if name in _AGENTS_OWN:
-            raise InputError(f"{name} is the agent's own argument here, and not in policy_kwargs.")
+    for field in (*fields(NetworkSettings), *fields(EncoderSettings)):
+        if field.name in (given or ()):
+            raise InputError(
+                f"{field.name} is the agent's own argument here, and not in policy_kwargs."
+            )
     return dict(given or {})
 
 
 def check_settings(model: "FastSAC") -> None:
-    check_observations(type(model).__name__, model.observation_space, model.takes_frames)
+    check_observations(type(model).__name__, model.observation_space)
     if model.use_sde or model.target_update_interval != 1:
         raise InputError("FastSAC has neither use_sde nor target_update_interval.")
     if model.critic_reduction not in _CRITIC_REDUCTIONS:
         hint = suggest(model.critic_reduction, _CRITIC_REDUCTIONS)
         raise InputError(f"critic_reduction={model.critic_reduction} is unknown. {hint}")
-    for name in ("n_critics", "n_atoms", "policy_delay", "update_burst"):
+    for name in ("policy_delay", "update_burst"):
         require_count(name, getattr(model, name))
-    for name in ("correlated_steps", "holds_start"):
-        require_count(name, getattr(model, name), least=0)
-    require_number("hold_rate", model.hold_rate, 0.0, 1.0)
-    for width in model.net_arch or [0]:
-        require_count("Each width in net_arch", width)
-    for width in [1] if model.critic_arch is None else model.critic_arch or [0]:
-        require_count("Each width in critic_arch", width)
     for name in ("weight_decay", "action_cost", "task_emphasis"):
         require_number(name, getattr(model, name), least=0.0)
+    for name in ("demonstration_share", "hindsight_share"):
+        require_number(name, getattr(model, name), 0.0, 1.0)
     require_number("actor_average_rate", model.actor_average_rate, 1e-9, 1.0)
-    require_number("noise_correlation", model.noise_correlation, 0.0, 1.0)
-    require_number("demonstration_share", model.demonstration_share, 0.0, 1.0)
-    if model.n_atoms > 1 and model.gamma >= 1:
+    if model.networks.n_atoms > 1 and model.gamma >= 1:
         raise InputError("gamma must be below 1 to bound the values, unless n_atoms is 1.")
+    if model.hindsight_share and model.replay_buffer_class is not None:
+        raise InputError("Hindsight needs our own buffer, and takes no replay_buffer_class.")
+    if model.hindsight_share and getattr(model.get_vec_normalize_env(), "norm_reward", False):
+        raise InputError("Hindsight computes the env's own rewards, so do not normalise them.")
 
 
-def check_observations(name: str, space: spaces.Space[Any], takes_frames: bool) -> None:
-    is_dict = isinstance(space, spaces.Dict)
+def check_observations(name: str, space: spaces.Space[Any]) -> None:
     parts = list(space.values()) if isinstance(space, spaces.Dict) else [space]
     if not all(isinstance(part, spaces.Box) for part in parts):
         raise InputError(f"{name} needs an array or a dict of arrays, not {describe(space)}.")
     sizes = {(part.shape or ())[1:] for part in parts if is_image_space(part)}
-    if sizes and not takes_frames:
-        raise InputError(f"{name} takes no frames, but {describe(space)} has some. Use pixel_sac.")
-    if takes_frames and not (is_dict and len(sizes) == 1):
-        raise InputError(f"{name} needs a dict with frames of one size, not {describe(space)}.")
+    if len(sizes) > isinstance(space, spaces.Dict):
+        raise InputError(
+            f"{name} takes frames of one size in a dict, not {describe(space)}. Use pixel_sac."
+        )

@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 from PIL import Image
 
 from fastwam.commands.job import Job
-from fastwam.commands.train import build_parts, read_request
+from fastwam.commands.train import build_run
 from fastwam.config.nodes import Config
 from fastwam.config.settings import TrainSettings, VideoSettings, parse
 from fastwam.envs.checks import Finding, check_env, check_hardware
@@ -21,7 +21,8 @@ from fastwam.errors import FastwamError, InputError
 from fastwam.runs.folder import RunFolder
 from fastwam.training.agents import buffer_size
 from fastwam.training.envs import EnvRecipe
-from fastwam.training.parts import Setup
+from fastwam.training.request import read_request
+from fastwam.training.setup import Setup
 
 log = logging.getLogger(__name__)
 
@@ -82,11 +83,10 @@ def _rendering(env: Env, video: VideoSettings, path: Path) -> Finding:
 def _training(config: Config, settings: TrainSettings, run: RunFolder) -> Iterator[Finding]:
     with ExitStack() as cleanup:
         try:
-            parts = build_parts(Setup(config, settings, run, None, cleanup))
+            model = build_run(Setup(config, settings, run, None, cleanup)).agent
         except FastwamError as error:
             yield Finding("Agent", "FAILED", str(error))
             return
-        model = parts.agent.model
         weights = sum(weight.numel() for weight in model.policy.parameters())
         yield Finding("Agent", "ok", f"{type(model).__name__} with {weights:,} weights")
         if model.env is not None:

@@ -15,9 +15,8 @@ from fastwam.commands.stored import StoredPolicy, own_config
 from fastwam.config.request import Request
 from fastwam.config.settings import EvalSettings, parse
 from fastwam.errors import InputError
-from fastwam.evaluation.evaluator import declared_aggregations
 from fastwam.evaluation.held_out import HeldOut, compare_with_baseline
-from fastwam.evaluation.player import OneEnv, Player, Rollout
+from fastwam.evaluation.player import OneEnv, Player, Rollout, declared_aggregations
 from fastwam.evaluation.scores import SUCCESS_FIELDS, Evaluation, describe_scores, describe_tasks
 from fastwam.policies.layout import Layout
 from fastwam.runs.folder import RunFolder

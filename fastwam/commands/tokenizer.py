@@ -1,8 +1,9 @@
 """`fastwam tokenizer`: fit an action tokenizer, and show what it does to held-out episodes."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -127,9 +128,15 @@ def _round_trip(
 
     parts = torch.from_numpy(decoded).split([rows.shape[-1] for rows in chunks.values()], dim=-1)
     restored = normalizer.backward({"action": dict(zip(chunks, parts, strict=True))})["action"]
+    now = {key: torch.tensor(rows) for key, rows in state.items()}
+
+    def in_robot_units(moved: Mapping[str, Any]) -> Arrays:
+        tensors = {key: torch.as_tensor(values) for key, values in moved.items()}
+        return {key: x.numpy() for key, x in undo_transforms(transforms, tensors, now).items()}
+
     return RoundTrip(
-        original=undo_transforms(transforms, chunks, state),
-        decoded=undo_transforms(transforms, {k: x.numpy() for k, x in restored.items()}, state),
+        original=in_robot_units(chunks),
+        decoded=in_robot_units(restored),
         token_counts=np.array([len(sequence) for sequence in tokens]),
         normalised_rmse=float(np.sqrt(np.mean((decoded - normalised) ** 2))),
         episodes=len(episodes),

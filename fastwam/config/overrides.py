@@ -39,7 +39,7 @@ def prepare_overrides(command: str, args: list[str]) -> list[str]:
         args = _gather_paths("runs", args)
     resuming = any(arg.startswith("resume=") for arg in args)
     replaying = command == "eval" or any(arg.startswith("checkpoint=") for arg in args)
-    stored = r"(env|wrapper)\..*" if replaying else r"(env|algo|noise)\..*"
+    stored = r"(env|wrapper)\..*" if replaying else r"(env|algo|noise|callbacks)\..*"
     prepared = []
     for previous, arg in zip(["", *args], args, strict=False):
         key, _, value = arg.partition("=")

@@ -1,6 +1,11 @@
-"""Defaults that depend on the run: `conf/recipes/` holds them by circumstance and by `algo`."""
+"""Defaults that depend on the run, such as those for several tasks.
 
-from collections.abc import Iterable
+An algorithm's file lists its folder of `conf/recipes/` among its defaults, so a file that inherits
+from it has those recipes too, beneath its own values.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
 
 from hydra import compose
 from hydra.core.hydra_config import HydraConfig
@@ -8,15 +13,17 @@ from omegaconf import DictConfig, OmegaConf
 
 from fastwam.config.request import Request
 from fastwam.config.tasks import task_names
-from fastwam.runs.installation import CONF
 
 
-def with_recipes(request: Request, circumstances: Iterable[str]) -> Request:
+def with_recipes(request: Request, names: Sequence[str]) -> Request:
     """Compose the config again with those recipes, which the user's own settings still override."""
-    hydra = HydraConfig.get()
-    algo = hydra.runtime.choices.get("algo")
-    groups = (f"recipes/{name}" for name in circumstances)
-    chosen = [f"{group}={algo}" for group in groups if (CONF / group / f"{algo}.yaml").is_file()]
+    hydra, chosen = HydraConfig.get(), []
+    for key in (key for key in hydra.runtime.choices if key.startswith("recipes/")):
+        folders = [Path(root, key.partition("@")[0]) for root in request.search_path]
+        if found := [
+            x for x in names if any((folder / f"{x}.yaml").is_file() for folder in folders)
+        ]:
+            chosen.append(f"{key}=[{','.join(found)}]")
     if not chosen:
         return request
     OmegaConf.register_new_resolver("per_task", _per_task, replace=True)

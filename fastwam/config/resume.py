@@ -27,7 +27,7 @@ _RUNTIME_KEYS = (
     "env.real",
     "env.success",
 )
-MAY_CHANGE = (*_RUNTIME_KEYS, "algo.learning_rate", "data.path", "reward.path")
+MAY_CHANGE = (*_RUNTIME_KEYS, "callbacks", "algo.learning_rate", "data.path", "reward.path")
 # These belong to one command, not to the run.
 _IGNORED = ("resume", "run_dir", "trust", "normalizer.cache_dir", "wrapper.video_recorder")
 

@@ -1,6 +1,7 @@
 """The types and limits of the settings that commands read themselves. `conf/` has the defaults."""
 
 from dataclasses import dataclass, field, is_dataclass
+from pathlib import Path
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -134,8 +135,10 @@ class EvaluationSettings:
 class CheckpointSettings:
     every: int
     seconds: float
+    keep_every: int = 0
 
     def __post_init__(self) -> None:
+        require_count("checkpoint.keep_every", self.keep_every, least=0)
         require_number("checkpoint.seconds", self.seconds, least=0.0)
         require_count("checkpoint.every", self.every, least=0)
 
@@ -160,7 +163,7 @@ class NormalizerSettings:
 
 @dataclass
 class RewardSettings:
-    path: str | None
+    path: Any
     method: str
     camera: str | None
     encoder: str | None
@@ -190,6 +193,11 @@ class RewardSettings:
         require_count("reward.steps", self.steps)
         require_count("reward.batch_size", self.batch_size, least=8)
         require_number("reward.learning_rate", self.learning_rate, least=0.0)
+
+    @property
+    def paths(self) -> list[Path]:
+        listed = self.path if isinstance(self.path, list) else [self.path]
+        return [Path(str(path)).expanduser() for path in listed if path is not None]
 
 
 @dataclass
@@ -228,6 +236,7 @@ class TrainSettings(ReplaySettings):
     limits: TrainLimits = field(default_factory=TrainLimits, kw_only=True)
     tracker: str | None = None
     init: str | None = None
+    callbacks: dict[str, Any] = field(default_factory=dict)
     residual: ResidualSettings = field(default_factory=ResidualSettings)
 
     def __post_init__(self) -> None:
@@ -243,7 +252,7 @@ class TrainSettings(ReplaySettings):
             raise InputError(f"objective={self.objective} is not a score. {hint}")
 
     @property
-    def reward_path(self) -> str | None:
+    def reward_path(self) -> Any:
         return None if self.reward is None else self.reward.path
 
     @property

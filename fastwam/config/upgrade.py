@@ -3,8 +3,9 @@
 from copy import deepcopy
 
 from fastwam.config.nodes import Config
+from fastwam.runs.trust import RELEASED_SACS
 
-_OUR_SACS = ("fastwam.agents.FastSAC", "fastwam.agents.PixelSAC")
+_OUR_SAC = "fastwam.agents.FastSAC"
 # What release 0.1.0 did, by section.
 _RELEASED: dict[str, Config] = {
     "eval": {"check_every": 0},
@@ -19,7 +20,9 @@ _RELEASED_SAC |= {"hold_rate": 0.0, "holds_start": 0}
 def upgraded(stored: Config) -> Config:
     config = deepcopy(stored)
     sections = [(config[name], keys) for name, keys in _RELEASED.items()]
-    if "check_every" not in stored["eval"] and stored["algo"]["_target_"] in _OUR_SACS:
+    if config["algo"]["_target_"] in RELEASED_SACS:
+        config["algo"]["_target_"] = _OUR_SAC
+    if "check_every" not in stored["eval"] and config["algo"]["_target_"] == _OUR_SAC:
         sections.append((config["algo"], _RELEASED_SAC))
     for node in config["wrapper"].values():
         if (

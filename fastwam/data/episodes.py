@@ -100,6 +100,11 @@ class Episode:
         sides = {"action": self.action, "state": self.state}
         return {side: {key: x.shape[1] for key, x in sides[side].items()} for side in sides}
 
+    def visited_states(self) -> Arrays:
+        """Return each key's (T + 1, D) states. Without a final one, the last repeats."""
+        final = self.final_state or {key: rows[-1] for key, rows in self.state.items()}
+        return {key: np.vstack([rows, final[key]]) for key, rows in self.state.items()}
+
     def with_problem(self, check: str, text: str) -> "Episode":
         return replace(self, problems={**self.problems, check: text})
 

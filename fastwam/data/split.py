@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def episodes_record(
 ) -> dict[str, Any]:
     """Return what became of each episode, as a checkpoint keeps it."""
     rows = [
-        {"data": e.about.source, "episode": e.number, "task": e.task, "use": use}
+        {"data": Path(e.about.source).name, "episode": e.number, "task": e.task, "use": use}
         | {"steps": e.length, "problems": dict(e.problems), "fingerprint": e.fingerprint}
         for use, episodes in {TRAIN: train, HELD_OUT: held, LEFT_OUT: left_out}.items()
         for e in episodes

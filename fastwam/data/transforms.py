@@ -1,25 +1,30 @@
-"""Invertible changes of an action's coordinates.
+"""Invertible changes of an action's coordinates. Training runs them, and a policy their inverses.
 
 Each takes a dict of actions, (..., H, D), and a dict of the states at the chunk's start, (..., D).
 It returns a new dict, and treats each of the H actions by itself. `key` and `state_key` may be None
 where there is only one.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
+from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
-import numpy as np
+import torch
+from torch import Tensor
 
 from fastwam.data.episodes import Arrays
-from fastwam.data.rotations import FORMATS
+from fastwam.data.rotations import FORMATS, compose, invert, rotate
 from fastwam.errors import InputError, require_count, suggest
+
+Tensors = dict[str, Tensor]
 
 
 class Transform(Protocol):
-    def forward(self, action: Arrays, state: Arrays) -> Arrays: ...
+    def forward(self, action: Tensors, state: Tensors) -> Tensors: ...
 
-    def inverse(self, action: Arrays, state: Arrays) -> Arrays: ...
+    def inverse(self, action: Tensors, state: Tensors) -> Tensors: ...
 
 
 @dataclass(frozen=True)
@@ -31,13 +36,13 @@ class RelativeJoints:
     dims: Sequence[int] | None = None
     state_dims: Sequence[int] | None = None
 
-    def forward(self, action: Arrays, state: Arrays) -> Arrays:
+    def forward(self, action: Tensors, state: Tensors) -> Tensors:
         return self._shift(action, state, -1.0)
 
-    def inverse(self, action: Arrays, state: Arrays) -> Arrays:
+    def inverse(self, action: Tensors, state: Tensors) -> Tensors:
         return self._shift(action, state, 1.0)
 
-    def _shift(self, action: Arrays, state: Arrays, sign: float) -> Arrays:
+    def _shift(self, action: Tensors, state: Tensors, sign: float) -> Tensors:
         key, values = _pick(action, self.key, "key")
         state_key, current = _pick(state, self.state_key, "state_key")
         dims = _dims(key, values, self.dims)
@@ -48,9 +53,12 @@ class RelativeJoints:
                 f"{len(dims)} dimensions of {key} cannot be relative to {len(state_dims)} of "
                 f"{state_key}. Pair them with dims and state_dims."
             )
-        values = values.copy()
-        values[..., dims] += sign * current[..., None, state_dims]
-        return {**action, key: values}
+        padded = torch.cat([current, torch.zeros_like(current[..., :1])], -1)
+        pairs = dict(zip(dims, state_dims, strict=True))
+        offsets = padded[
+            ..., [pairs.get(dim, current.shape[-1]) for dim in range(values.shape[-1])]
+        ]
+        return {**action, key: values + sign * offsets[..., None, :]}
 
 
 @dataclass(frozen=True)
@@ -73,29 +81,25 @@ class RelativePose:
         require_count("start", self.start, least=0)
         require_count("state_start", self.state_start, least=0)
 
-    def forward(self, action: Arrays, state: Arrays) -> Arrays:
+    def forward(self, action: Tensors, state: Tensors) -> Tensors:
         return self._move(action, state, into_frame=True)
 
-    def inverse(self, action: Arrays, state: Arrays) -> Arrays:
+    def inverse(self, action: Tensors, state: Tensors) -> Tensors:
         return self._move(action, state, into_frame=False)
 
-    def _move(self, action: Arrays, state: Arrays, into_frame: bool) -> Arrays:
+    def _move(self, action: Tensors, state: Tensors, into_frame: bool) -> Tensors:
+        own, theirs = self.rotation, self.state_rotation or self.rotation
         key, values = _pick(action, self.key, "key")
         state_key, current = _pick(state, self.state_key, "state_key")
-        own, theirs = FORMATS[self.rotation], FORMATS[self.state_rotation or self.rotation]
-        current = np.broadcast_to(current[..., None, :], (*values.shape[:-1], current.shape[-1]))
-        base = _span(state_key, current, self.state_start, 3 + theirs.size)
-        origin, frame = base[:, :3], theirs.read(base[:, 3:])
-
-        def move(pose: np.ndarray) -> np.ndarray:
-            position, rotation = pose[:, :3], own.read(pose[:, 3:])
-            if into_frame:
-                position, rotation = frame.inv().apply(position - origin), frame.inv() * rotation
-            else:
-                position, rotation = frame.apply(position) + origin, frame * rotation
-            return np.hstack([position, own.write(rotation)])
-
-        return {**action, key: _rewrite(key, values, self.start, 3 + own.size, move)}
+        before, position, turn, after = _split(key, values, self.start, 3, FORMATS[own].size)
+        pose = _split(state_key, current[..., None, :], self.state_start, 3, FORMATS[theirs].size)
+        origin, frame = pose[1], _read(theirs, pose[2], into_frame)
+        frame = invert(frame) if into_frame else frame
+        position = (
+            rotate(frame, position - origin) if into_frame else rotate(frame, position) + origin
+        )
+        turn = FORMATS[own].write(compose(frame, _read(own, turn, into_frame)))
+        return {**action, key: torch.cat([before, position, turn, after], -1)}
 
 
 @dataclass(frozen=True)
@@ -111,17 +115,17 @@ class RotationFormat:
         _require_formats(self.source, self.target)
         require_count("start", self.start, least=0)
 
-    def forward(self, action: Arrays, state: Arrays) -> Arrays:
-        return self._convert(action, self.source, self.target)
+    def forward(self, action: Tensors, state: Tensors) -> Tensors:
+        return self._convert(action, self.source, self.target, is_data=True)
 
-    def inverse(self, action: Arrays, state: Arrays) -> Arrays:
-        return self._convert(action, self.target, self.source)
+    def inverse(self, action: Tensors, state: Tensors) -> Tensors:
+        return self._convert(action, self.target, self.source, is_data=False)
 
-    def _convert(self, action: Arrays, source: str, target: str) -> Arrays:
+    def _convert(self, action: Tensors, source: str, target: str, is_data: bool) -> Tensors:
         key, values = _pick(action, self.key, "key")
-        old, new = FORMATS[source], FORMATS[target]
-        values = _rewrite(key, values, self.start, old.size, lambda x: new.write(old.read(x)))
-        return {**action, key: values}
+        before, turn, after = _split(key, values, self.start, FORMATS[source].size)
+        turn = FORMATS[target].write(_read(source, turn, is_data))
+        return {**action, key: torch.cat([before, turn, after], -1)}
 
 
 @dataclass(frozen=True)
@@ -131,14 +135,14 @@ class WrapAngles:
     key: str | None = None
     dims: Sequence[int] | None = None
 
-    def forward(self, action: Arrays, state: Arrays) -> Arrays:
+    def forward(self, action: Tensors, state: Tensors) -> Tensors:
         key, values = _pick(action, self.key, "key")
         dims = _dims(key, values, self.dims)
-        values = values.copy()
-        values[..., dims] -= 2 * np.pi * np.round(values[..., dims] / (2 * np.pi))
+        values = values.clone()
+        values[..., dims] -= math.tau * (values[..., dims] / math.tau).round()
         return {**action, key: values}
 
-    def inverse(self, action: Arrays, state: Arrays) -> Arrays:
+    def inverse(self, action: Tensors, state: Tensors) -> Tensors:
         return dict(action)
 
 
@@ -151,12 +155,15 @@ TYPES: dict[str, type[Any]] = {
 
 
 def apply_transforms(transforms: Sequence[Transform], action: Arrays, state: Arrays) -> Arrays:
+    if not transforms:
+        return action
+    moved, now = ({key: torch.tensor(x) for key, x in side.items()} for side in (action, state))
     for transform in transforms:
-        action = transform.forward(action, state)
-    return action
+        moved = transform.forward(moved, now)
+    return {key: values.numpy() for key, values in moved.items()}
 
 
-def undo_transforms(transforms: Sequence[Transform], action: Arrays, state: Arrays) -> Arrays:
+def undo_transforms(transforms: Sequence[Transform], action: Tensors, state: Tensors) -> Tensors:
     for transform in reversed(transforms):
         action = transform.inverse(action, state)
     return action
@@ -191,7 +198,7 @@ def _require_formats(*names: str) -> None:
             raise InputError(f"{name} is not a rotation format. {suggest(name, FORMATS)}")
 
 
-def _pick(arrays: Arrays, key: str | None, setting: str) -> tuple[str, np.ndarray]:
+def _pick(arrays: Tensors, key: str | None, setting: str) -> tuple[str, Tensor]:
     if key is None and len(arrays) == 1:
         (key,) = arrays
     if key is None:
@@ -201,7 +208,7 @@ def _pick(arrays: Arrays, key: str | None, setting: str) -> tuple[str, np.ndarra
     return str(key), arrays[str(key)]
 
 
-def _dims(key: str, values: np.ndarray, dims: Sequence[int] | None) -> list[int]:
+def _dims(key: str, values: Tensor, dims: Sequence[int] | None) -> list[int]:
     size = values.shape[-1]
     if dims is None:
         return list(range(size))
@@ -214,19 +221,19 @@ def _dims(key: str, values: np.ndarray, dims: Sequence[int] | None) -> list[int]
     return list(dims)
 
 
-def _span(key: str, values: np.ndarray, start: int, size: int) -> np.ndarray:
-    """Return `size` dimensions from `start` on, as (N, size) float64."""
-    if start + size > values.shape[-1]:
+def _split(key: str, values: Tensor, start: int, *sizes: int) -> tuple[Tensor, ...]:
+    """Return the dimensions before `start`, a part of each of `sizes`, and the rest."""
+    if (end := start + sum(sizes)) > values.shape[-1]:
         raise InputError(
-            f"A transform needs dimensions {start} to {start + size - 1} of {key}, "
+            f"A transform needs dimensions {start} to {end - 1} of {key}, "
             f"which has {values.shape[-1]}."
         )
-    return values[..., start : start + size].reshape(-1, size).astype(np.float64)
+    edges = accumulate((0, start, *sizes, values.shape[-1] - end))
+    return tuple(values[..., a:b] for a, b in pairwise(edges))
 
 
-def _rewrite(
-    key: str, values: np.ndarray, start: int, size: int, change: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
-    new = change(_span(key, values, start, size)).reshape(*values.shape[:-1], -1)
-    parts = [values[..., :start], new.astype(values.dtype), values[..., start + size :]]
-    return np.concatenate(parts, axis=-1)
+def _read(name: str, values: Tensor, is_data: bool) -> Tensor:
+    """A network's output always passes as a rotation, but a recording's must be one."""
+    if is_data and not (FORMATS[name].length(values) > 1e-8).all():
+        raise InputError(f"A {name} is zero, so it is no rotation. Check `start` and the format.")
+    return FORMATS[name].read(values)

@@ -14,7 +14,7 @@ from fastwam.envs.types import Env, Info, Reset, Step, Wrapper, layers_of
 
 def own_reward(reward: SupportsFloat, info: Info) -> float:
     """Return a step's reward as it was before any wrapper changed it."""
-    return float(info.get("base_reward", info.get("env_reward", reward)))
+    return float(info["base_reward"] if "base_reward" in info else info.get("env_reward", reward))
 
 
 @dataclass

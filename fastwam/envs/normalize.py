@@ -4,6 +4,7 @@ SB3 then keeps raw observations in its replay buffers, and a checkpoint needs on
 """
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +12,12 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.running_mean_std import RunningMeanStd
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 
 from fastwam.data.normalizer import CLAMP, LinearMap, SingleFieldLinearNormalizer
 
 FLAT_KEY = "state"  # names an observation that is not a dict
+_TERMINAL, RAW_TERMINAL = "terminal_observation", "raw_terminal_observation"
 
 
 def float_fields(space: spaces.Space[Any]) -> dict[str, spaces.Box]:
@@ -101,6 +103,34 @@ def _moments(normalized: VecNormalize) -> dict[str, RunningMeanStd]:
         return {}
     moments = normalized.obs_rms
     return moments if isinstance(moments, dict) else {FLAT_KEY: moments}
+
+
+class _RawTerminals(VecEnvWrapper):
+    def reset(self) -> Any:
+        return self.venv.reset()
+
+    def step_wait(self) -> Any:
+        obs, rewards, dones, infos = self.venv.step_wait()
+        for info in (info for info in infos if _TERMINAL in info):
+            info[RAW_TERMINAL] = info[_TERMINAL]
+        return obs, rewards, dones, infos
+
+
+def keep_raw_terminal_observations(normalized: VecNormalize) -> None:
+    """Have `info` keep an episode's last observation, which the normalizer clips for good."""
+    if not isinstance(normalized.venv, _RawTerminals):
+        normalized.venv = _RawTerminals(normalized.venv)
+
+
+def raw_next_observations(obs: Any, dones: np.ndarray, infos: list[dict[str, Any]]) -> Any:
+    """Return the raw `obs` after a step, with the last one of each episode that has ended."""
+    ended = [env for env in np.flatnonzero(dones) if _TERMINAL in infos[env]]
+    obs = deepcopy(obs) if ended else obs
+    for env in ended:
+        last = infos[env].get(RAW_TERMINAL, infos[env][_TERMINAL])
+        for key, rows in obs.items() if isinstance(obs, dict) else [(None, obs)]:
+            rows[env] = last if key is None else last[key]
+    return obs
 
 
 def capture_normalizer(normalized: VecNormalize) -> dict[str, Any]:

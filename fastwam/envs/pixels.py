@@ -83,9 +83,12 @@ def _channels_last(frame: np.ndarray) -> np.ndarray:
 
 
 class ArmState(gym.ObservationWrapper[Any, Any, Any]):
-    """Keeps what a real robot would know: the frames, and the first `dims` values of `state`."""
+    """Keeps what a real robot would know: the frames, and the first `dims` values of `state`.
 
-    def __init__(self, env: Env, dims: int) -> None:
+    The keys in `keep` stay too, as hindsight's goals must.
+    """
+
+    def __init__(self, env: Env, dims: int, keep: Sequence[str] = ()) -> None:
         super().__init__(env)
         require_count("dims", dims, least=0)
         inner = env.observation_space
@@ -98,6 +101,7 @@ class ArmState(gym.ObservationWrapper[Any, Any, Any]):
             if not isinstance(state, spaces.Box) or len(state.shape) != 1 or state.shape[0] < dims:
                 raise InputError(f"dims={dims} is more than `state` has in {describe(inner)}.")
             kept[FLAT_KEY] = spaces.Box(state.low[:dims], state.high[:dims])
+        kept |= {key: parts[key] for key in keep if key in parts}
         self.dims = dims
         self.observation_space = spaces.Dict(kept)
         self._keys = list(kept)

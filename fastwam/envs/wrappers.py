@@ -20,39 +20,46 @@ log = logging.getLogger(__name__)
 class FrameStack(Wrapper):
     """Joins the last `k` observations, oldest first, along their first axis.
 
-    A channels-last image is joined along its channels, and a dict key by key.
+    A channels-last image is joined along its channels, and a dict key by key. The keys in `keep`
+    are not stacked, as hindsight's goals must not be.
     """
 
-    def __init__(self, env: Env, k: int) -> None:
+    def __init__(self, env: Env, k: int, keep: Sequence[str] = ()) -> None:
         super().__init__(env)
         require_count("k", k)
         self._frames: deque[Any] = deque(maxlen=k)
-        self.k = k
-        self.observation_space = _stack_space(env.observation_space, k)
+        self.k, self._keep = k, keep
+        self.observation_space = _stack_space(env.observation_space, k, keep)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         obs, info = self.env.reset(seed=seed, options=options)
         self._frames.extend([deepcopy(obs)] * self.k)
-        return _stack(self.env.observation_space, self._frames), info
+        return _stack(self.env.observation_space, self._frames, self._keep), info
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
         self._frames.append(deepcopy(obs))  # some simulators reuse their array
-        return _stack(self.env.observation_space, self._frames), reward, terminated, truncated, info
+        stacked = _stack(self.env.observation_space, self._frames, self._keep)
+        return stacked, reward, terminated, truncated, info
 
 
-def _stack_space(space: spaces.Space[Any], k: int) -> spaces.Space[Any]:
+def _stack_space(space: spaces.Space[Any], k: int, keep: Sequence[str] = ()) -> spaces.Space[Any]:
     if isinstance(space, spaces.Dict):
-        return spaces.Dict({key: _stack_space(part, k) for key, part in space.items()})
+        return spaces.Dict(
+            {key: part if key in keep else _stack_space(part, k) for key, part in space.items()}
+        )
     if not isinstance(space, spaces.Box):
         raise InputError(f"FrameStack needs array observations, but the env has {space}.")
     low, high = _stack(space, [space.low] * k), _stack(space, [space.high] * k)
     return spaces.Box(low, high, dtype=low.dtype.type)
 
 
-def _stack(space: Any, frames: Sequence[Any]) -> Any:
+def _stack(space: Any, frames: Sequence[Any], keep: Sequence[str] = ()) -> Any:
     if isinstance(space, spaces.Dict):
-        return {key: _stack(part, [frame[key] for frame in frames]) for key, part in space.items()}
+        return {
+            key: frames[-1][key] if key in keep else _stack(part, [x[key] for x in frames])
+            for key, part in space.items()
+        }
     shape = space.shape
     channels_last = len(shape) == 3 and space.dtype == np.uint8 and shape[2] < min(shape[:2])
     return np.concatenate([np.atleast_1d(frame) for frame in frames], -1 if channels_last else 0)

@@ -37,7 +37,7 @@ class Watcher(Protocol):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class EvalResult:
     """What one evaluation found.
 
     Attributes:
@@ -60,6 +60,12 @@ class Verdict:
             error = self.metrics["action_error"]
             return False, 0.0, -error.get("nearest", error["mean"])
         return self.solved, self.scores.get("success_final", 0.0), self.scores["return_mean"]
+
+    def record(self) -> dict[str, Any]:
+        """Return it as `evaluations.jsonl` has it."""
+        return {**self.scores, "metrics": self.metrics} | (
+            {"tasks": self.tasks} if self.tasks else {}
+        )
 
     def scalars(self) -> dict[str, float]:
         named = {f"{name}/{k}": x for name, kinds in self.metrics.items() for k, x in kinds.items()}
@@ -133,7 +139,7 @@ class Evaluator:
 
     def evaluate(
         self, policy: Predictor, step: int, only_if_solved: bool, is_last: bool = False
-    ) -> Verdict | None:
+    ) -> EvalResult | None:
         """With `only_if_solved`, this is a check, which gives None as soon as it cannot pass."""
         self._played = {}
         if is_last:
@@ -151,7 +157,7 @@ class Evaluator:
         extras |= self._adapt_schedules(evaluation)
         metrics = evaluation.aggregate(self.aggregations)
         solved = self._confirm(policy, step)
-        return Verdict(evaluation.scores(), metrics, solved, extras, evaluation.task_scores())
+        return EvalResult(evaluation.scores(), metrics, solved, extras, evaluation.task_scores())
 
     def _play(self, policy: Predictor, wave: Wave, end: int) -> list[Rollout]:
         """Play an episode on each of a player's envs, once in an evaluation."""

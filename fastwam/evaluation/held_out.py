@@ -12,7 +12,7 @@ from fastwam.data.episodes import Episode
 from fastwam.data.frame_cache import with_scaled_frames
 from fastwam.data.steps import Steps
 from fastwam.data.tasks import task_indices
-from fastwam.evaluation.evaluator import Verdict
+from fastwam.evaluation.evaluator import EvalResult
 from fastwam.evaluation.predictions import plot_predictions
 from fastwam.policies.layout import Layout
 from fastwam.policies.policy import Policy
@@ -45,8 +45,8 @@ class HeldOut:
     def load_state_dict(self, state: object) -> None:
         pass
 
-    def evaluate(self, policy: Policy, step: int, only_if_solved: bool, is_last: bool) -> Verdict:
-        return Verdict({}, self.errors(policy))
+    def evaluate(self, policy: Any, step: int, only_if_solved: bool, is_last: bool) -> EvalResult:
+        return EvalResult({}, self.errors(policy))
 
     def errors(self, policy: Policy) -> dict[str, dict[str, float]]:
         """Return errors over whole chunks, in the data's units.

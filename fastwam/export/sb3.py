@@ -18,6 +18,7 @@ from fastwam.envs.normalize import FLAT_KEY, ObservationNormalizer
 from fastwam.envs.spaces import SpacesOnlyEnv
 from fastwam.errors import InputError
 from fastwam.nn.ensemble import EnsembleMLP
+from fastwam.policies.sac import FastSACPolicy
 
 _SHARED_SETTINGS = (
     *("learning_rate", "buffer_size", "learning_starts", "batch_size", "tau", "gamma"),
@@ -59,19 +60,23 @@ def export_sb3(
 
 
 def _as_stock_sac(ours: FastSAC, env: SpacesOnlyEnv) -> SAC:
-    if ours.takes_frames or ours.layer_norm or ours.n_atoms > 1:
+    networks = ours.networks
+    if type(ours.policy) is not FastSACPolicy:
+        name = type(ours.policy).__name__
+        raise InputError(f"Stock SB3's SAC would not act as {name} does. Try format=onnx.")
+    if ours.policy.has_frames or networks.layer_norm or networks.n_atoms > 1:
         raise InputError(
             "Stock SB3's SAC has no layer norm, no categorical critics and not our encoder, so of "
             "our agents it loads only algo=sac_classic. format=onnx takes any of them."
         )
     is_dict = isinstance(env.observation_space, spaces.Dict)
-    widths = {"pi": ours.net_arch, "qf": ours.critic_arch or ours.net_arch}
+    widths = {"pi": list(networks.net_arch), "qf": list(networks.critic_arch or networks.net_arch)}
     stock = SAC(
         "MultiInputPolicy" if is_dict else "MlpPolicy",
         env,
         **{name: getattr(ours, name) for name in _SHARED_SETTINGS},
         n_steps=1 if is_dict else ours.n_steps,
-        policy_kwargs={"net_arch": widths, "n_critics": ours.n_critics},
+        policy_kwargs={"net_arch": widths, "n_critics": networks.n_critics},
         device="cpu",
     )
     *hidden, (weight, bias) = _linear_layers(ours.policy.actor_average, 0)

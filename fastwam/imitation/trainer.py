@@ -11,6 +11,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.type_aliases import MaybeCallback, Schedule
 from stable_baselines3.common.utils import configure_logger, update_learning_rate
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from fastwam.errors import InputError, NonFiniteError, require_count, require_number
 from fastwam.nn.augment import random_shift
@@ -103,7 +104,7 @@ class BehaviourCloning(BaseAlgorithm):
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> Self:
-        """Take so many gradient steps. `callback` sees each as a rollout of one step."""
+        """Take so many gradient steps. `callback` sees each as a step, and no rollouts."""
         self.num_timesteps = 0 if reset_num_timesteps else self.num_timesteps
         total = self._total_timesteps = self.num_timesteps + total_timesteps
         if not self._custom_logger:
@@ -111,21 +112,15 @@ class BehaviourCloning(BaseAlgorithm):
         callback = self._init_callback(callback, progress_bar)
         callback.on_training_start(locals(), globals())
         while self.num_timesteps < total:
-            callback.on_rollout_start()
-            self.step(total, log_interval)
+            with own_randomness(derive_seed(self.seed or 0, Stream.UPDATE, self._n_updates)):
+                self._update(remaining=1 - self.num_timesteps / total)
+            self.num_timesteps += 1
+            if self.num_timesteps % log_interval == 0:
+                self.logger.dump(self.num_timesteps)
             if not callback.on_step():
                 break
-            callback.on_rollout_end()
         callback.on_training_end()
         return self
-
-    def step(self, total_timesteps: int, log_interval: int = 100) -> None:
-        """Take the next of `total_timesteps` gradient steps."""
-        with own_randomness(derive_seed(self.seed or 0, Stream.UPDATE, self._n_updates)):
-            self._update(remaining=1 - self.num_timesteps / total_timesteps)
-        self.num_timesteps += 1
-        if self.num_timesteps % log_interval == 0:
-            self.logger.dump(self.num_timesteps)
 
     def _update(self, remaining: float) -> None:
         if not self.learner.training:
@@ -154,11 +149,10 @@ class BehaviourCloning(BaseAlgorithm):
         layout, device = self.learner.layout, self.device
         state = batch.state + self.state_noise * torch.randn_like(batch.state)
         views = batch.frames.unflatten(1, (len(layout.cameras), layout.history)).unbind(1)
-        features = self.learner(
-            state.to(device),
-            [self._shifted(view).to(device) for view in views],
-            None if batch.tasks is None else batch.tasks.to(device),
+        encoded = self.learner.encode(
+            state.to(device), [self._shifted(x).to(device) for x in views]
         )
+        features = self.learner(encoded, None if batch.tasks is None else batch.tasks.to(device))
         chunks = batch.chunks.to(device).repeat(repeats, 1, 1)
         return self.learner.head.loss(features.repeat(repeats, 1), chunks)
 
@@ -174,7 +168,8 @@ class BehaviourCloning(BaseAlgorithm):
     def _average(self) -> None:
         """The rate starts high, or else a short run's policy would be mostly its first weights."""
         rate = max(self.average_rate, 9 / (8 + self._n_updates))
-        torch._foreach_lerp_(list(self.policy.parameters()), list(self.learner.parameters()), rate)
+        move = get_ema_multi_avg_fn(1 - rate)
+        move(list(self.policy.parameters()), list(self.learner.parameters()), None)
         for averaged, learned in zip(self.policy.buffers(), self.learner.buffers(), strict=True):
             averaged.copy_(learned)
 

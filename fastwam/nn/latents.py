@@ -33,3 +33,19 @@ def consistency_loss(predicted: Tensor, target: Tensor) -> Tensor:
     """Return the mean of one minus the cosine similarity on the last axis. `target` stays fixed."""
     similarity = nn.functional.cosine_similarity(predicted, target.detach(), dim=-1, eps=_EPSILON)
     return 1 - similarity.mean()
+
+
+class LatentDynamics(nn.Module):
+    """Predicts a later latent from a latent and an action."""
+
+    def __init__(self, latent_size: int, action_size: int, width: int = 128) -> None:
+        super().__init__()
+        self.transition = nn.Sequential(
+            nn.Linear(latent_size + action_size, width), nn.ReLU(), nn.Linear(width, width)
+        )
+        self.prediction = nn.Linear(width, latent_size)
+
+    def forward(self, latent: Tensor, action: Tensor) -> Tensor:
+        hidden = self.transition(torch.cat([renormalize(latent), action], 1))
+        predicted: Tensor = self.prediction(renormalize(hidden))
+        return predicted

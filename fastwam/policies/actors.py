@@ -10,13 +10,13 @@ from stable_baselines3.common.preprocessing import is_image_space
 from torch import Tensor, nn
 
 from fastwam.data.episodes import PREVIOUS, Arrays
+from fastwam.data.transforms import undo_transforms
 from fastwam.envs.mixture import TASK_CODE
 from fastwam.envs.normalize import FLAT_KEY, ObservationNormalizer
 from fastwam.policies.chunk_network import ChunkNetwork
 from fastwam.policies.codec import Codec
 from fastwam.policies.spec import TASK_INDEX, Spec
 from fastwam.policies.speed import places, unread_places
-from fastwam.policies.undo import undo
 
 
 def to_device(values: Tensor, device: torch.device) -> Tensor:
@@ -108,13 +108,23 @@ class ChunkActor(Actor):
         )
 
     def forward(self, inputs: dict[str, Tensor], deterministic: bool) -> Tensor:
+        return self.decode(self.encode(inputs), inputs, deterministic)
+
+    def encode(self, inputs: dict[str, Tensor]) -> Tensor:
+        """Return the normalised state and the cameras' features, (B, F)."""
+        layout = self.codec.layout
+        if self.network.training:
+            self.network.eval()
+        state = self.codec.state(inputs) if layout.state else None
+        return self.network.encode(state, [inputs[key] for key in layout.cameras])
+
+    def decode(self, encoded: Tensor, inputs: dict[str, Tensor], deterministic: bool) -> Tensor:
         codec, layout, network = self.codec, self.codec.layout, self.network
-        if network.training:
-            network.eval()
-        state = codec.state(inputs) if layout.state else None
-        features = network(state, [inputs[key] for key in layout.cameras], inputs.get(TASK_INDEX))
+        features = network(encoded, inputs.get(TASK_INDEX))
         chunks = codec.denormalize(network.head.generate(features, deterministic))
-        action = undo(codec.transforms, chunks, {key: inputs[key][:, -1] for key in layout.state})
+        action = undo_transforms(
+            codec.transforms, chunks, {key: inputs[key][:, -1] for key in layout.state}
+        )
         return torch.cat([action[key] for key in layout.action], -1)
 
 

@@ -41,20 +41,25 @@ class ChunkNetwork(nn.Module):
         self.arguments = {"net_arch": net_arch, "transformer": transformer}
         self.encoders = nn.ModuleList((encoder or KeypointEncoder)() for _ in layout.cameras)
         self.task = nn.Embedding(len(layout.tasks), _TASK_SIZE) if layout.tasks else None
-        seen = layout.seen_dims + sum(_output_size(each, layout) for each in self.encoders)
-        sizes = [seen * layout.history + _TASK_SIZE * bool(layout.tasks), *net_arch]
+        self.frame_features = layout.history * sum(_output_size(x, layout) for x in self.encoders)
+        seen = layout.seen_dims * layout.history + self.frame_features
+        sizes = [seen + _TASK_SIZE * bool(layout.tasks), *net_arch]
         self.trunk = nn.Sequential()
         for fan_in, fan_out in pairwise(sizes):
             self.trunk.extend([nn.Linear(fan_in, fan_out), nn.LayerNorm(fan_out), nn.ReLU()])
         self.head = self._make_head(head or RegressionHead, sizes[-1], transformer)
 
-    def forward(self, state: Tensor | None, views: Sequence[Tensor], task: Tensor | None) -> Tensor:
-        """Take (B, S), (B, history, H, W, 3) for each camera, and (B,) indices of tasks."""
+    def encode(self, state: Tensor | None, views: Sequence[Tensor]) -> Tensor:
+        """Join a (B, S) state with the features of each camera's (B, history, H, W, 3) frames."""
         parts = [] if state is None else [state]
         for encoder, view in zip(self.encoders, views, strict=True):
             parts.append(encoder(view.flatten(0, 1)).reshape(view.shape[0], -1))
-        parts += [] if self.task is None else [self.task(task)]
-        features: Tensor = self.trunk(torch.cat(parts, -1))
+        return torch.cat(parts, -1)
+
+    def forward(self, encoded: Tensor, task: Tensor | None) -> Tensor:
+        """Take what `encode` gives, and (B,) indices of tasks."""
+        joined = encoded if self.task is None else torch.cat([encoded, self.task(task)], -1)
+        features: Tensor = self.trunk(joined)
         return features
 
     def load_pretrained(self) -> None:

@@ -27,7 +27,11 @@ def describe_policy(spec: Spec) -> dict[str, Any]:
     action: dict[str, Any] = {"size": len(spec.joints), "names": list(spec.joints)}
     if isinstance(space := spec.action_space, spaces.Box):
         speeds = [limit.speed for limit in spec.speed_limits] or [math.inf] * len(spec.joints)
-        limits = {"low": space.low.ravel(), "high": space.high.ravel(), "speed": speeds}
+        limits: dict[str, Any] = {
+            "low": space.low.ravel(),
+            "high": space.high.ravel(),
+            "speed": speeds,
+        }
         action |= {name: _finite_or_none(values) for name, values in limits.items()}
     return {
         "format_version": FORMAT_VERSION,

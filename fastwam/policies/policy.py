@@ -12,7 +12,6 @@ from fastwam.data.episodes import Arrays
 from fastwam.data.tasks import find_task
 from fastwam.errors import InputError, suggest
 from fastwam.policies.actors import Actor, StepActor, to_device
-from fastwam.policies.cameras import fit_frames
 from fastwam.policies.spec import TASK_INDEX, Spec
 from fastwam.policies.stepping import take_step
 from fastwam.policies.watch import Watch
@@ -138,11 +137,7 @@ class Policy:
         return actions if is_batch else actions.squeeze(0), state
 
     def _scaled(self, inputs: Arrays) -> Arrays:
-        for key in self.spec.cameras:
-            height, width, _ = self.spec.inputs[key].shape or ()
-            camera = self.spec.camera_frames.get(key)
-            inputs[key] = fit_frames(key, inputs[key], (width, height), camera, self.check_inputs)
-        return inputs
+        return self.spec.scale_frames(inputs, self.check_inputs)
 
     def _told(self, inputs: Arrays) -> Arrays:
         if not self.spec.tasks:

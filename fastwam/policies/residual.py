@@ -22,7 +22,8 @@ class Base(nn.Module):
         scale: The largest shift, as a share of half of an action's range.
 
     Attributes:
-        observation_space: RL's: the state as the frozen network sees it, and then the proposal.
+        observation_space: RL's: the state as the frozen network sees it, its encoders' features,
+            and then the proposal.
         action_space: RL's: one shift for the whole chunk.
     """
 
@@ -36,7 +37,8 @@ class Base(nn.Module):
         assert isinstance(bounds, spaces.Box)
         for name, bound in (("low", bounds.low), ("high", bounds.high)):
             self.register_buffer(name, torch.tensor(bound.ravel()).float().to(actor.device))
-        size = actor.codec.layout.seen_dims * spec.history + spec.execute * len(self.low)
+        self.state_size = actor.codec.layout.seen_dims * spec.history
+        size = self.state_size + actor.network.frame_features + spec.execute * len(self.low)
         self.observation_space = spaces.Box(-CLAMP, CLAMP, (size,), np.float32)
         self.action_space = spaces.Box(-1.0, 1.0, (len(self.low),), np.float32)
 
@@ -59,9 +61,13 @@ class Base(nn.Module):
 
     def forward(self, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """Return RL's (B, F) observations, and the proposed (B, execute, A) chunks."""
-        chunks = self.actor(inputs, True)[:, : self.spec.execute].clamp(self.low, self.high)
+        seen = self.actor.encode(inputs)
+        chunks = self.actor.decode(seen, inputs, True)[:, : self.spec.execute]
+        chunks = chunks.clamp(self.low, self.high)
         scaled = 2 * (chunks - self.low) / (self.high - self.low).clamp(min=1e-12) - 1
-        return torch.cat([self.actor.codec.state(inputs), scaled.flatten(1)], -1), chunks
+        return torch.cat(
+            [seen.clamp(-CLAMP, CLAMP) if self.spec.cameras else seen, scaled.flatten(1)], -1
+        ), chunks
 
 
 class ResidualActor(Actor):

@@ -8,12 +8,14 @@ from typing import Any
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
-from torch import Tensor
+from torch import Tensor, nn
 
 from fastwam.envs.mixture import count_tasks
-from fastwam.nn.background import Background
+from fastwam.nn.encoders import ConvEncoder
 from fastwam.nn.ensemble import EnsembleMLP
+from fastwam.nn.latents import LatentDynamics
 from fastwam.policies.value_heads import CategoricalHead, ScalarHead
 
 # As in SB3.
@@ -23,14 +25,16 @@ _EPSILON = 1e-6
 _NETWORKS = ("actor", "actor_average", "critic", "critic_target")
 
 
+def frame_keys(space: spaces.Space[Any]) -> list[str]:
+    parts = space.items() if isinstance(space, spaces.Dict) else ()
+    return [key for key, part in parts if is_image_space(part)]
+
+
 class FastSACPolicy(BasePolicy):
     """An actor, a running average of it, and an ensemble of critics with their targets.
 
-    Exploration samples from the actor. Deterministic actions come from the average.
-
-    Attributes:
-        updates: Those that may be under way on another thread. Every way to the networks waits
-            for them first, so a callback sees the same whole weights however the threads are timed.
+    Exploration samples from the actor. Deterministic actions come from the average. Where the
+    observations have frames, both networks see one encoder's latent, and then the other keys.
     """
 
     def __init__(
@@ -46,11 +50,10 @@ class FastSACPolicy(BasePolicy):
         layer_norm: bool,
         hidden_dtype: torch.dtype,
         critic_arch: Sequence[int] | None = None,
-        feature_size: int | None = None,  # where a subclass encodes the observation
+        latent_size: int | None = None,
         use_sde: bool = False,  # SB3 passes this to every off-policy policy
     ) -> None:
         super().__init__(observation_space, action_space, squash_output=True)
-        self.updates = Background()
         self.arguments: dict[str, Any] = {
             "gamma": gamma,
             "net_arch": net_arch,
@@ -59,7 +62,12 @@ class FastSACPolicy(BasePolicy):
             "n_atoms": n_atoms,
             "layer_norm": layer_norm,
         }
-        obs_size = feature_size or spaces.flatdim(observation_space)
+        self.frame_keys = frame_keys(observation_space)
+        self.has_frames = bool(self.frame_keys)
+        shapes = [observation_space[key].shape for key in self.frame_keys]  # type: ignore[index]
+        obs_size = (
+            spaces.flatdim(observation_space) - sum(map(math.prod, shapes)) + (latent_size or 0)
+        )
         action_size = spaces.flatdim(action_space)
         self.tasks = count_tasks(observation_space)
         self.head = CategoricalHead(n_atoms, gamma, self.tasks) if n_atoms > 1 else ScalarHead()
@@ -69,34 +77,58 @@ class FastSACPolicy(BasePolicy):
         self.critic = EnsembleMLP(n_critics, critic_sizes, layer_norm, hidden_dtype)
         self.actor_average = deepcopy(self.actor)
         self.critic_target = deepcopy(self.critic)
+        if latent_size is not None:
+            self.arguments["latent_size"] = latent_size
+            stack = (sum(shape[0] for shape in shapes), *shapes[0][1:])
+            self.encoder = nn.Sequential(ConvEncoder(stack, latent_size), nn.Tanh())
+            self.encoder_target = deepcopy(self.encoder).requires_grad_(False)
+            self.dynamics = LatentDynamics(latent_size, action_size)
+
+    def wait_for_updates(self) -> None:
+        """A learner that updates on another thread puts its own `wait` here.
+
+        Every way to the networks calls it, so a callback sees whole weights however the threads
+        are timed.
+        """
 
     def __getattr__(self, name: str) -> Any:
         if name in _NETWORKS:
-            self.updates.wait()
+            self.wait_for_updates()
         return super().__getattr__(name)
 
     def __getstate__(self) -> Any:
-        self.updates.wait()
-        return super().__getstate__()
+        self.wait_for_updates()
+        return {k: x for k, x in super().__getstate__().items() if k != "wait_for_updates"}
 
     def named_modules(self, *args: Any, **kwargs: Any) -> Any:  # behind `parameters()` too
-        self.updates.wait()
+        self.wait_for_updates()
         return super().named_modules(*args, **kwargs)
 
     def state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        self.updates.wait()
+        self.wait_for_updates()
         return super().state_dict(*args, **kwargs)
 
     def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        self.updates.wait()
+        self.wait_for_updates()
         return super().load_state_dict(*args, **kwargs)
 
     def features(self, obs: Any) -> Tensor:
         """Flatten a batch of observations to (B, O), with a dict's keys side by side."""
+        if self.has_frames:
+            return self.join(self.encoder(self.frames(obs)), obs)
         if isinstance(space := self.observation_space, spaces.Dict):
             return torch.cat([obs[key].flatten(1).float() for key in space.spaces], 1)
         flat: Tensor = obs.flatten(1).float()
         return flat
+
+    def frames(self, obs: dict[str, Tensor]) -> Tensor:
+        """Return all the cameras' stacks as one, (B, C, H, W) bytes."""
+        return torch.cat([obs[key] for key in self.frame_keys], 1)
+
+    def join(self, latent: Tensor, obs: dict[str, Tensor]) -> Tensor:
+        """Return the frames' `latent`, followed by the other keys' values."""
+        others = (key for key in self.observation_space.spaces if key not in self.frame_keys)  # type: ignore[attr-defined]
+        return torch.cat([latent, *(obs[key].flatten(1).float() for key in others)], 1)
 
     def task_codes(self, features: Tensor) -> Tensor:
         """Return the one-hot code of each row's task, (B, tasks)."""

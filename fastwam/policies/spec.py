@@ -11,7 +11,7 @@ from gymnasium import spaces
 from fastwam.data.episodes import Arrays
 from fastwam.envs.normalize import FLAT_KEY
 from fastwam.errors import InputError, require_number, suggest
-from fastwam.policies.cameras import Camera
+from fastwam.policies.cameras import Camera, fit_frames
 from fastwam.policies.speed import Place, SpeedLimit
 
 TASK_INDEX = "task_index"  # the input that says which task each observation is for
@@ -73,6 +73,14 @@ class Spec:
             return self
         require_number("execute", execute, 1, self.horizon)
         return replace(self, execute=execute)
+
+    def scale_frames(self, inputs: Arrays, strict: bool = False) -> Arrays:
+        """Bring each camera's frames to the network's size, in place."""
+        for key in self.cameras:
+            height, width, _ = self.inputs[key].shape or ()
+            camera = self.camera_frames.get(key)
+            inputs[key] = fit_frames(key, inputs[key], (width, height), camera, strict)
+        return inputs
 
     def read(self, observation: Any) -> tuple[Arrays, bool]:
         """Return one step of each input as (B, 1, ...), and whether they came as a batch."""

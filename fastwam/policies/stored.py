@@ -28,7 +28,6 @@ from fastwam.policies.chunk_network import ChunkNetwork
 from fastwam.policies.codec import Codec
 from fastwam.policies.layout import Layout
 from fastwam.policies.limits import Limits
-from fastwam.policies.pixel_sac import PixelSACPolicy
 from fastwam.policies.policy import Policy
 from fastwam.policies.residual import Base, ResidualActor
 from fastwam.policies.sac import FastSACPolicy
@@ -39,8 +38,6 @@ from fastwam.runs.seeds import own_randomness
 from fastwam.runs.trust import require_trusted
 from fastwam.tokenizer.processor import FILES, WaveletActionProcessor
 
-# Our networks from RL, by their kind in policy.json. Any other is of the kind "sb3".
-_OURS: dict[str, type[FastSACPolicy]] = {"sac": FastSACPolicy, "pixel_sac": PixelSACPolicy}
 _BASE_WEIGHTS = "base_weights.pt"
 
 
@@ -65,7 +62,7 @@ def policy_files(policy: Policy, stats: Stats | None) -> dict[str, Any]:
         kind, files = "chunks", files | _chunk_files(actor)
     else:
         assert isinstance(actor, StepActor)
-        kind = next((name for name, ours in _OURS.items() if type(actor.network) is ours), "sb3")
+        kind = "sac" if type(actor.network) is FastSACPolicy else "sb3"
         files["normalizer.json"] = actor.normalizer.to_json()
     arguments = {} if kind == "sb3" else actor.network.arguments
     return {**files, "policy.json": {"kind": kind, "network": arguments, **facts}}
@@ -102,7 +99,7 @@ def read_policy(
     described = _description(checkpoint, config["algo"])
     with own_randomness(0):  # building a network draws its first weights
         actor, spec = _read_actor(checkpoint, config, described, get_device(device))
-    facts = {key: described[key] for key in ("rate", "has_own_limits") if key in described}
+    facts: dict[str, Any] = {k: x for k, x in described.items() if k in ("rate", "has_own_limits")}
     facts["camera_frames"] = {k: Camera(**x) for k, x in described.get("camera_frames", {}).items()}
     chunking = actor.base.actor if isinstance(actor, ResidualActor) else actor
     if "speed_limits" in described:
@@ -223,9 +220,7 @@ def _step_network(described: Mapping[str, Any], algo: Mapping[str, Any], env: Sp
         return idle_agent(algo, env).policy
     channels_first: Any = BaseAlgorithm._wrap_env(DummyVecEnv([lambda: env]))
     sides = (channels_first.observation_space, channels_first.action_space)
-    return _OURS[described["kind"]](
-        *sides, None, hidden_dtype=torch.float32, **described["network"]
-    )
+    return FastSACPolicy(*sides, None, hidden_dtype=torch.float32, **described["network"])
 
 
 def _build(node: Any) -> Any:

@@ -54,7 +54,7 @@ class Estimator:
         mean = np.mean([curves.mean(0) for curves in strata], axis=0)
         variance = sum(curves.var(0, ddof=1) / len(curves) for curves in strata) / len(strata) ** 2
         radius = _t_quantile(strata) * np.sqrt(variance)
-        return np.clip([mean - radius, mean + radius], *self.limits)
+        return np.asarray(np.clip([mean - radius, mean + radius], *self.limits))
 
     def iqm(self, strata: Strata) -> Estimate:
         """The mean of all the runs, less the lowest and the highest quarter."""

@@ -1,7 +1,7 @@
 """A replay buffer whose rewards come from a model, in batches."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -9,12 +9,13 @@ import numpy as np
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from torch import nn
 
+from fastwam.agents.buffers import TRUNCATED
 from fastwam.agents.sac import FastSAC
+from fastwam.envs.mixture import TASK_CODE
 from fastwam.errors import InputError, require_count
 from fastwam.rewards.frames import StoredFrames
 from fastwam.rewards.wrappers import FRAME
 
-_TRUNCATED = "TimeLimit.truncated"
 RECENT_STEPS = 1000
 
 
@@ -26,7 +27,7 @@ class RelabellingBuffer:
 
     Args:
         agent: Any off-policy one.
-        model: The reward model.
+        model: The reward model or, for several tasks, each one's by its index.
         batch_size: Frames that are scored at a time.
         keep_frames: Store the frames too, without loss, so that `relabel` can score them again.
         adds: Add the model's reward to each step's own, which is otherwise never read.
@@ -39,23 +40,23 @@ class RelabellingBuffer:
     def __init__(
         self,
         agent: OffPolicyAlgorithm,
-        model: nn.Module,
+        model: nn.Module | Mapping[int, nn.Module],
         batch_size: int = 32,
         keep_frames: bool = False,
         adds: bool = False,
     ) -> None:
         require_count("batch_size", batch_size)
         assert agent.replay_buffer is not None
-        self.storage, self.model, self.batch_size = agent.replay_buffer, model, batch_size
+        self.storage, self.batch_size = agent.replay_buffer, batch_size
+        self.models = dict(model) if isinstance(model, Mapping) else {0: model}
+        self._is_by_task = isinstance(model, Mapping)
         self.recent: deque[float] = deque(maxlen=RECENT_STEPS)
         self._staged: list[dict[str, Any]] = []
         self._frames = np.empty(self.storage.rewards.shape, object) if keep_frames else None
         self._adds, self._own = adds, np.zeros_like(self.storage.rewards)
-        self._is_new = np.ones(len(self._own), bool)  # for each row, since the last snapshot
+        self._is_new = np.ones(self._own.shape, bool)  # since the last snapshot
         self._frame_shape: tuple[int, ...] = ()
-        self._observe: Callable[[np.ndarray, np.ndarray], None] | None = (
-            agent.observe_rewards if isinstance(agent, FastSAC) else None
-        )
+        self._observe = agent.observe_rewards if isinstance(agent, FastSAC) else None
         agent.replay_buffer = self  # type: ignore[assignment]
 
     def add(
@@ -65,7 +66,7 @@ class RelabellingBuffer:
         if FRAME not in infos[0]:
             raise InputError("RelabellingBuffer needs envs that are wrapped in a RewardCamera.")
         step = deepcopy({"obs": obs, "next_obs": next_obs, "action": action, "done": done})
-        step["infos"] = [{_TRUNCATED: info.get(_TRUNCATED, False)} for info in infos]
+        step["infos"] = [{TRUNCATED: info.get(TRUNCATED, False)} for info in infos]
         self._staged.append({"step": step, "frames": np.stack([info[FRAME] for info in infos])})
         if self._adds:
             self._staged[-1]["reward"] = np.array(reward)
@@ -78,47 +79,48 @@ class RelabellingBuffer:
         if not staged:
             return
         frames = StoredFrames.of(np.stack([item["frames"] for item in staged]))
-        self._frame_shape, rewards = frames.shape, frames.score(self.model)
+        self._frame_shape = frames.shape
         rows = (self.storage.pos + np.arange(len(staged))) % self.storage.buffer_size
-        for item, row, reward in zip(staged, rows, rewards, strict=True):
+        for item, row in zip(staged, rows, strict=True):
             self._own[row], self._is_new[row] = item.get("reward", 0), True
-            self.storage.add(reward=reward + self._own[row], **item["step"])
+            self.storage.add(reward=self._own[row], **item["step"])
+        rewards = np.sum(
+            [frames.score(x, self._of(task, rows)) for task, x in self.models.items()], 0
+        )
+        self.storage.rewards[rows] += rewards
         if self._frames is not None:
             self._frames[rows] = frames.blobs
         self.recent.extend(rewards.ravel().tolist())
         self._report(rows)
 
-    def sample(self, batch_size: int, env: Any = None) -> Any:
+    def sample(self, batch_size: int, env: Any = None, **options: Any) -> Any:
         if not self.size():
             self.flush()
-        return self.storage.sample(batch_size, env)
+        return self.storage.sample(batch_size, env, **options)
 
     def size(self) -> int:
         """Return the rows that can be sampled."""
         return self.storage.size()
 
-    def sample_frames(self, count: int) -> np.ndarray:
-        """Return (count, H, W, 3) of the stored frames."""
-        kept = self._kept()
-        return kept.decode(np.random.randint(kept.blobs.size, size=count))
+    def snapshot(self, task: int = 0) -> tuple[StoredFrames, np.ndarray, np.ndarray]:
+        """Return, for another thread, the frames, their own rewards and which are of `task`."""
+        rows = np.arange(self.size())
+        chosen = self._of(task, rows)
+        self._is_new[rows] &= ~chosen
+        return self._kept(rows), self._own[rows], chosen
 
-    def snapshot(self) -> tuple[StoredFrames, np.ndarray]:
-        """Return the stored frames and their steps' own rewards, for another thread to read."""
-        self._is_new[: self.size()] = False
-        return self._kept(np.arange(self.size())), self._own[: self.size()].copy()
-
-    def relabel(self, known: np.ndarray | None = None) -> None:
-        """Score every stored frame again, after the model has changed.
+    def relabel(self, known: np.ndarray | None = None, task: int = 0) -> None:
+        """Score every stored frame of a task again, after its model has changed.
 
         `known` are its rewards for the last `snapshot`, which leave only later frames to score.
         """
         rows = np.arange(self.size())
-        learned = np.empty_like(self._own[rows])
+        chosen = self._of(task, rows)
+        unknown = chosen if known is None else chosen & self._is_new[rows]
+        learned = self._kept(rows).score(self.models[task], unknown)
         if known is not None:
-            learned[: len(known)] = known
-        unknown = rows if known is None else rows[self._is_new[rows]]
-        learned[unknown] = self._kept(unknown).score(self.model)
-        self.storage.rewards[rows] = learned + self._own[rows]
+            np.copyto(learned[: len(known)], known, where=~unknown[: len(known)])
+        np.copyto(self.storage.rewards[: len(rows)], learned + self._own[rows], where=chosen)
         self._report(rows)
 
     def state_dict(self) -> dict[str, Any]:
@@ -138,7 +140,7 @@ class RelabellingBuffer:
         arrays = {"frames": self._frames, "own_rewards": self._own, "is_new": self._is_new}
         for name, array in arrays.items():
             if array is not None and (stored := state.get(name)) is not None:
-                array[: len(stored)] = stored
+                array[: len(stored)] = stored[:, None] if stored.ndim == 1 else stored  # format 2
 
     def _kept(self, rows: np.ndarray | None = None) -> StoredFrames:
         if self._frames is None:
@@ -146,8 +148,19 @@ class RelabellingBuffer:
         blobs = self._frames[: self.size()] if rows is None else self._frames[rows]
         return StoredFrames(blobs, self._frame_shape)
 
+    def _tasks(self, rows: np.ndarray) -> np.ndarray:
+        """Return the index of each step's task, (rows, envs)."""
+        obs = self.storage.observations
+        if isinstance(obs, dict) and TASK_CODE in obs:
+            return np.asarray(obs[TASK_CODE][rows].argmax(-1))
+        return np.zeros(self._own[rows].shape, int)
+
+    def _of(self, task: int, rows: np.ndarray) -> np.ndarray:
+        """Mark the steps that the model of `task` scores."""
+        return np.asarray((self._tasks(rows) == task) | (not self._is_by_task))
+
     def _report(self, rows: np.ndarray) -> None:
         """Tell categorical critics what rewards there are, as those decide their range."""
         if self._observe is not None:
             terminal = self.storage.dones[rows] * (1 - self.storage.timeouts[rows])
-            self._observe(self.storage.rewards[rows], terminal)
+            self._observe(self.storage.rewards[rows], terminal, self._tasks(rows))

@@ -1,15 +1,17 @@
 """Demonstrations whose rewards come from a reward model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from torch import nn
 
-from fastwam.agents.demonstrations import count_transitions
+from fastwam.agents.demonstrations import count_transitions, visited_frames
 from fastwam.agents.sac import FastSAC
-from fastwam.data.episodes import Episode
+from fastwam.data.episodes import Episode, LazyFrames
 from fastwam.data.frame_cache import with_scaled_frames
+from fastwam.envs.mixture import TASK_CODE
 from fastwam.errors import InputError
 from fastwam.rewards.fitted import RewardSpec
 from fastwam.rewards.models import score_frames
@@ -26,26 +28,38 @@ def with_reward_frames(episodes: Sequence[Episode], spec: RewardSpec) -> list[Ep
             f"{episodes[0].source} has {', '.join(cameras) or 'no frames'}."
         )
     scaled = with_scaled_frames(episodes, named, (spec.size, spec.size))
-    clips = (episode.frames[named[0]] for episode in scaled)
-    return [
-        replace(episode, frames={FRAME: np.concatenate([clip[1:], clip[-1:]])})
-        for episode, clip in zip(scaled, clips, strict=True)
-    ]
+
+    def following(episode: Episode) -> np.ndarray:
+        return visited_frames(episode, named[0])[1:]
+
+    framed = []
+    for episode, small in zip(episodes, scaled, strict=True):
+        assert isinstance(episode.frames, LazyFrames)
+        sources = dict(episode.frames.sources)
+        sources[FRAME] = partial(following, small)
+        framed.append(replace(episode, frames=LazyFrames(sources)))
+    return framed
 
 
 class ScoredDemonstrations:
-    """Adds `model`'s reward to that of the `episodes` in `agent`'s buffer of demonstrations."""
+    """Adds their tasks' learned rewards to those of the `episodes` in `agent`'s buffer of them."""
 
-    def __init__(self, agent: FastSAC, model: nn.Module, episodes: Sequence[Episode]) -> None:
+    def __init__(
+        self, agent: FastSAC, models: Mapping[int, nn.Module], episodes: Sequence[Episode]
+    ) -> None:
         assert agent.demonstrations is not None
-        self._agent, self._model, self._buffer = agent, model, agent.demonstrations
+        self._agent, self._models, self._buffer = agent, models, agent.demonstrations
         self._frames = np.concatenate([e.frames[FRAME][: count_transitions(e)] for e in episodes])
+        tasks = [e.state[TASK_CODE][0].argmax() if TASK_CODE in e.state else 0 for e in episodes]
+        self._tasks = np.repeat(tasks, [count_transitions(episode) for episode in episodes])
         self._signal = self._buffer.rewards[: len(self._frames)].copy()
         self.relabel()
 
-    def relabel(self) -> None:
-        learned = score_frames(self._model, self._frames)
-        self._buffer.rewards[: len(learned)] = self._signal + learned[:, None]
+    def relabel(self, only_task: int | None = None) -> None:
+        for task, model in self._models.items():
+            if only_task in (None, task) and (rows := np.flatnonzero(self._tasks == task)).size:
+                learned = score_frames(model, self._frames[rows])
+                self._buffer.rewards[rows] = self._signal[rows] + learned[:, None]
         self._agent.use_demonstrations(self._buffer)
 
     def state_dict(self) -> None:

@@ -33,14 +33,16 @@ class StoredFrames:
         pixels = bytearray().join(map(zlib.decompress, self.blobs.flat[places]))
         return np.frombuffer(pixels, np.uint8).reshape(-1, *self.shape)
 
-    def score(self, model: nn.Module) -> np.ndarray:
-        """Return the (steps, envs) rewards. A frame that repeats the last is scored once."""
-        steps = len(self.blobs)
+    def score(self, model: nn.Module, chosen: np.ndarray) -> np.ndarray:
+        """Return the (steps, envs) rewards of the `chosen` frames, and 0 for the others.
+
+        A frame that repeats the last is scored once.
+        """
         differs = np.ones(self.blobs.shape, bool)
-        differs[1:] = self.blobs[1:] != self.blobs[:-1]
-        places, rewards = np.flatnonzero(differs), np.empty(self.blobs.shape, np.float32)
+        differs[1:] = (self.blobs[1:] != self.blobs[:-1]) | ~chosen[:-1]
+        places, rewards = np.flatnonzero(differs & chosen), np.zeros(chosen.shape, np.float32)
         for start in range(0, len(places), _AT_ONCE):
             batch = places[start : start + _AT_ONCE]
             rewards.flat[batch] = score_frames(model, self.decode(batch))
-        latest = np.maximum.accumulate(differs * np.arange(steps)[:, None])
-        return np.take_along_axis(rewards, latest, 0)
+        latest = np.maximum.accumulate(differs * np.arange(len(differs))[:, None])
+        return np.where(chosen, np.take_along_axis(rewards, latest, 0), np.float32(0))

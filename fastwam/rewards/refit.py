@@ -53,7 +53,8 @@ class Refit(BaseCallback):
 
     Args:
         knows_success: The buffer's own rewards are the env's success, whose frames count as goals.
-        shown: Demonstrations, which are relabelled too.
+        demonstrations: They are relabelled too.
+        task: The index of the one that the model is for.
     """
 
     def __init__(
@@ -62,11 +63,12 @@ class Refit(BaseCallback):
         buffer: RelabellingBuffer,
         settings: RefitSettings,
         knows_success: bool,
-        shown: ScoredDemonstrations | None,
+        demonstrations: ScoredDemonstrations | None,
+        task: int,
     ) -> None:
         super().__init__()
         self._reward, self._buffer, self._settings = reward, buffer, settings
-        self._knows_success, self._shown = knows_success, shown
+        self._knows_success, self._demonstrations, self._task = knows_success, demonstrations, task
         self._fitted, self._next = deepcopy(reward.model), deepcopy(reward.model)
         self._descent, self._work = Descent(self._next), Background()
         self._due = settings.every
@@ -105,9 +107,9 @@ class Refit(BaseCallback):
             loss, rewards = self._done
             self.logger.record("train/reward_loss", loss)
             self._reward.model.load_state_dict(self._next.state_dict())
-            self._buffer.relabel(rewards)
-            if self._shown is not None:
-                self._shown.relabel()
+            self._buffer.relabel(rewards, self._task)
+            if self._demonstrations is not None:
+                self._demonstrations.relabel(self._task)
 
     def _own_weight(self) -> float:
         """Fall as 1/t where successes count as no progress, for they come to fill the buffer.
@@ -121,21 +123,24 @@ class Refit(BaseCallback):
 
     def _begin(self, rng: np.random.Generator) -> None:
         settings, method = self._settings, self._reward.method
-        frames, own_rewards = self._buffer.snapshot()
+        frames, own_rewards, chosen = self._buffer.snapshot(self._task)
+        if not (steps := np.flatnonzero(chosen)).size:
+            self._done = None
+            return
         labels = own_rewards.ravel() * self._knows_success
         count, disguise = settings.batch_size // 2, Disguise(frames.shape, self._next)
         self.logger.record("train/own_weight", own_weight := self._own_weight())
 
         def loss() -> Tensor:
-            places = rng.integers(len(labels), size=count)
-            shown = method.labelled(self._fitted, self._reward.clips, count, rng)
+            places = steps[rng.integers(len(steps), size=count)]
+            videos = method.labelled(self._fitted, self._reward.clips, count, rng)
             own = (frames.decode(places), labels[places])
-            return method.refit_loss(self._next, shown, own, own_weight, disguise, rng)
+            return method.refit_loss(self._next, videos, own, own_weight, disguise, rng)
 
         def refit() -> None:
             rates = settings.learning_rate * (1 - np.arange(settings.steps) / settings.steps)
             mean = self._descent.run(loss, rates.tolist(), disguise)
-            self._done = (mean, frames.score(self._next))
+            self._done = (mean, frames.score(self._next, chosen))
 
         # On a GPU, another thread's work would break the recording of the agent's CUDA graph.
         if usable_cores() > 1 and self.model.device.type == "cpu":

@@ -21,11 +21,19 @@ class Interrupted(SystemExit):
 
 
 class StopRequest:
-    """Holds the number of the signal that asked to stop, if one has."""
+    """Holds the number of the signal that asked to stop, if one has.
+
+    Attributes:
+        is_safe: Whether stopping right now would lose nothing.
+    """
 
     def __init__(self) -> None:
         self.signal: int | None = None
-        self._since = 0.0
+        self.is_safe, self._since = False, 0.0
+
+    def raise_if_safe(self) -> None:
+        if self.signal is not None and self.is_safe:
+            raise Interrupted(self.signal)
 
     def listening(self) -> AbstractContextManager[None]:
         return handling_stops(self._receive)

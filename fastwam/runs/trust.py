@@ -17,6 +17,7 @@ from fastwam.runs.secrets import PLACEHOLDER, VARIABLE
 log = logging.getLogger(__name__)
 
 _IMPORTING_KEYS = ("_target_", "id")  # gymnasium imports the module in an id like "module:Env-v0"
+RELEASED_SACS = {"fastwam.agents.PixelSAC", "fastwam.agents.HindsightSAC"}  # in stored configs
 
 
 def require_trusted(
@@ -54,7 +55,7 @@ def is_own(config: Mapping[str, Any]) -> bool:
 
 def untrusted_names(stored: Any, search_path: Iterable[str]) -> set[str]:
     """Return the names in `stored` that are neither a registered env nor in a trusted config."""
-    unknown = set(_names(stored)) - set(gym.registry)
+    unknown = set(_names(stored)) - set(gym.registry) - RELEASED_SACS
     for folder in [CONF, *map(Path, search_path)]:
         for file in folder.rglob("*.yaml"):
             # A run's own config vouches for nothing, even where it lies under the search path.

@@ -14,7 +14,7 @@ from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
-from fastwam.agents import HindsightSAC
+from fastwam.agents import FastSAC
 from fastwam.agents.noise import create_noise
 from fastwam.agents.sac_settings import check_observations
 from fastwam.config.nodes import build
@@ -23,6 +23,7 @@ from fastwam.envs.normalize import float_fields
 from fastwam.envs.spaces import describe
 from fastwam.errors import InputError, require_count, require_number, suggest
 from fastwam.imitation.trainer import BehaviourCloning
+from fastwam.policies.sac import frame_keys
 from fastwam.policies.stored import policy_name
 from fastwam.runs.machine import require_memory
 from fastwam.runs.seeds import Stream, derive_seed
@@ -65,14 +66,13 @@ class Traits:
 
     Attributes:
         replays: Whether it is off-policy, and so has a replay buffer.
-        takes_frames: Whether our SAC does. None is for any other algorithm.
     """
 
     algorithm: type[BaseAlgorithm]
     imitates: bool
     replays: bool
     is_discrete: bool
-    takes_frames: bool | None
+    is_our_sac: bool
 
     @classmethod
     def of(cls, algo: Mapping[str, Any]) -> "Traits":
@@ -84,8 +84,8 @@ class Traits:
             ) from error
         if not issubclass(found, BaseAlgorithm):
             raise InputError(f"algo._target_={algo['_target_']} is not an SB3 algorithm.")
-        kinds = (issubclass(found, kind) for kind in (BehaviourCloning, OffPolicyAlgorithm, DQN))
-        return cls(found, *kinds, getattr(found, "takes_frames", None))  # type: ignore[call-arg]
+        kinds = (BehaviourCloning, OffPolicyAlgorithm, DQN, FastSAC)
+        return cls(found, *(issubclass(found, kind) for kind in kinds))
 
 
 def check_numbers(algo: Mapping[str, Any]) -> None:
@@ -106,7 +106,7 @@ def require_suitable_agent(settings: TrainSettings, envs: VecEnv) -> None:
         kind = "discrete" if discrete else "continuous"
         raise InputError(f"{name} needs {kind} actions, but the env's are {describe(actions)}.")
     if isinstance(actions, spaces.Box):
-        scales = off_policy and traits.takes_frames is None  # stock SB3 divides by the range
+        scales = off_policy and not traits.is_our_sac  # stock SB3 divides by the range
         unbounded = ~np.isfinite(actions.high - actions.low)
         if dimensions := np.flatnonzero(
             unbounded | (actions.high == actions.low) & scales
@@ -119,17 +119,16 @@ def require_suitable_agent(settings: TrainSettings, envs: VecEnv) -> None:
     if settings.noise.get("type") != "none" and (discrete or not off_policy):
         raise InputError(f"noise={settings.noise.get('type')} is set, but {name} takes no noise.")
 
-    if issubclass(traits.algorithm, HindsightSAC):
-        _require_envs_own_rewards(settings)
-    if settings.device == "mps" and traits.takes_frames is None:
+    if settings.device == "mps" and not traits.is_our_sac:
         _require_single_precision(name, envs.observation_space)
-    if traits.takes_frames is False:
-        check_observations(name, envs.observation_space, False)  # frames would fail on memory first
+    if traits.is_our_sac and not isinstance(envs.observation_space, spaces.Dict):
+        check_observations(name, envs.observation_space)  # a bare frame would fail on memory first
     key, needed = buffer_size(algo, envs)
     require_memory(f"The buffer for algo.{key}={algo.get(key)}", needed)
 
 
-def _require_envs_own_rewards(settings: TrainSettings) -> None:
+def require_envs_own_rewards(settings: TrainSettings) -> None:
+    """Refuse what hindsight cannot go with."""
     changes = {"reward.path": settings.reward_path, "reward.signal": settings.signal != "env"}
     for name in (settings.env or {})["wrappers"]:
         wrapper = settings.wrapper[name]
@@ -157,7 +156,8 @@ def buffer_size(algo: Mapping[str, Any], envs: VecEnv) -> tuple[str, int]:
         key, rows = "n_steps", algo.get("n_steps", 0) * envs.num_envs
     else:
         key, rows = "buffer_size", algo.get("buffer_size", 0)
-        observation = observation // _JPEG_SAVING if traits.takes_frames else 2 * observation
+        is_encoded = traits.is_our_sac and frame_keys(envs.observation_space)
+        observation = observation // _JPEG_SAVING if is_encoded else 2 * observation
     return key, rows * (observation + _bytes(envs.action_space) + 12)
 
 
@@ -165,6 +165,8 @@ def make_agent(
     settings: TrainSettings, envs: VecEnv, schedules: Mapping[str, Any]
 ) -> BaseAlgorithm:
     algo, live = settings.algo, dict(schedules)
+    if Traits.of(algo).is_our_sac and (settings.env or {}).get("real"):
+        live["hold_rate"] = 0.0  # a sticky action is a random one
     noise = create_noise(at_start("noise", settings.noise), spaces.flatdim(envs.action_space))
     if noise is not None:
         live["action_noise"] = noise

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -14,13 +15,22 @@ from fastwam.agents.residual import in_chunks
 from fastwam.agents.sac import FastSAC
 from fastwam.config.settings import TrainSettings
 from fastwam.config.tasks import task_names
-from fastwam.data.episodes import Episode
+from fastwam.data.episodes import Demonstrations, Episode
 from fastwam.data.tasks import task_indices
 from fastwam.envs.mixture import TASK_CODE
 from fastwam.envs.normalize import FLAT_KEY
 from fastwam.errors import InputError
 from fastwam.policies.residual import Base
+from fastwam.policies.sac import frame_keys
+from fastwam.rewards.demonstrations import with_reward_frames
+from fastwam.rewards.wrappers import FRAME
+from fastwam.training.data import DataDigest
+from fastwam.training.envs import EnvRecipe
+from fastwam.training.matching import matched_data
 from fastwam.training.schedules import at_start
+from fastwam.training.setup import Setup
+from fastwam.training.video_reward import VideoReward
+from fastwam.training.wrapped_data import as_wrapped, with_frames_for
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +39,36 @@ _END_ON_SUCCESS = {"fastwam.envs.PushTEnv", "fastwam.envs.TerminateOnSuccess"}
 _END_NO_OTHER_WAY = {f"fastwam.envs.{name}Env" for name in ("MetaWorld", "PushT", "Robosuite")}
 
 
+def matched_demonstrations(
+    setup: Setup, recipe: EnvRecipe, base: Base | None
+) -> Demonstrations | None:
+    """Return the run's demonstrations in its env's conventions, or refuse those of another env."""
+    if (episodes := setup.demonstrations) is None:
+        return None
+    settings, env = setup.settings, setup.evaluation_envs[0][0]
+    cameras = list(_cameras(setup, base))
+    if missing := [key for key in cameras if key not in episodes[0].frames]:
+        raise InputError(
+            f"The agent sees {', '.join(missing)}, but {episodes[0].source} has "
+            f"{', '.join(episodes[0].frames) or 'no frames'}. `fastwam collect frames=true` "
+            "records them, and wrapper.camera.key names the env's."
+        )
+    if base is None:
+        episodes = as_wrapped(episodes, recipe, env.observation_space)
+    uses_rewards = settings.signal == "env"
+    return matched_data(episodes, settings.data, recipe, env, cameras, uses_rewards, may_scale=True)
+
+
 def mix_in(
     episodes: Sequence[Episode],
     model: BaseAlgorithm,
-    settings: TrainSettings,
+    setup: Setup,
     base: Base | None,
-    tasks: Sequence[str],
+    reward: VideoReward | None,
 ) -> list[Episode]:
     """Give `model` the demonstrations, and return them as its buffer holds them."""
-    if not isinstance(model, FastSAC) or model.takes_frames:
+    settings, tasks = setup.settings, setup.tasks
+    if not isinstance(model, FastSAC):
         name = type(model).__name__
         raise InputError(f"data.path is set, but {name} takes no demonstrations. algo=sac does.")
     if settings.data.transforms and base is None:
@@ -45,20 +76,44 @@ def mix_in(
     if "reward_scale" in (settings.env or {})["wrappers"] or settings.normalizer.rewards:
         raise InputError("Demonstrations hold the env's own rewards, so do not rescale them.")
 
-    if settings.signal == "success":
-        episodes = _with_successes(episodes, reads_rewards=settings.data.version > 2)
-    if settings.data.version > 2:
-        episodes = [_ending_as_in_env(episode, settings) for episode in episodes]
-
+    if reward is not None:
+        episodes = with_reward_frames(episodes, reward.spec)
+    episodes = with_frames_for(episodes, _cameras(setup, base), [FRAME] if reward else [])
     stored = []
     indices = task_indices(episodes, tasks) if tasks else [0] * len(episodes)
-    for episode, task in zip(episodes, indices, strict=True):
+    for episode, task in zip(with_endings(episodes, settings), indices, strict=True):
         for each in [episode] if base is None else in_chunks(episode, base, task):
             each = _rewarded(each, settings.signal)
             stored.append(_with_code(each, task, model.observation_space) if tasks else each)
     model.use_demonstrations(demonstration_buffer(model, stored))
     log.info("Mixing in %d demonstrations.", len(episodes))
     return stored
+
+
+def demonstrations_digest(episodes: Demonstrations | None, setup: Setup) -> DataDigest:
+    settings, more = setup.settings, []
+    for episode in episodes or ():
+        more.append(str(episode.task).encode() if setup.tasks else b"")
+        if settings.signal == "success" and episode.successes is not None:
+            more.append(episode.successes.tobytes())
+    return DataDigest(settings.data, episodes, more)
+
+
+def with_endings(episodes: Sequence[Episode], settings: TrainSettings) -> Sequence[Episode]:
+    """Return the episodes with the successes and the endings that the run's env would give."""
+    if settings.signal == "success":
+        episodes = _with_successes(episodes, reads_rewards=settings.data.version > 2)
+    if settings.data.version > 2:
+        episodes = [_ending_as_in_env(episode, settings) for episode in episodes]
+    return episodes
+
+
+def _cameras(setup: Setup, base: Base | None) -> dict[str, spaces.Space[Any]]:
+    """Return the space of each camera that the agent, or its frozen policy, sees."""
+    if base is not None:
+        return {key: base.spec.inputs[key] for key in base.spec.cameras}
+    space = setup.evaluation_envs[0][0].observation_space
+    return {key: space[key] for key in frame_keys(space)}  # type: ignore[index]
 
 
 def _with_successes(episodes: Sequence[Episode], reads_rewards: bool) -> list[Episode]:
@@ -71,7 +126,7 @@ def _with_successes(episodes: Sequence[Episode], reads_rewards: bool) -> list[Ep
             return episode.successes
         if is_sparse and episode.reward is not None:
             return np.asarray(episode.reward == max(levels))
-        return np.arange(episode.length) == episode.length - 1
+        return np.asarray(np.arange(episode.length) == episode.length - 1)
 
     return [_keeping_last_step(replace(e, successes=successes(e))) for e in episodes]
 
@@ -141,6 +196,6 @@ def _with_code(episode: Episode, task: int, space: spaces.Space[object]) -> Epis
         parts = {FLAT_KEY: np.hstack(list(state.values()))} if is_flat else state
         return {**parts, TASK_CODE: codes}
 
-    final = episode.final_state and coded(episode.final_state, code)
+    final = None if episode.final_state is None else coded(episode.final_state, code)
     state = coded(episode.state, np.tile(code, (episode.length, 1)))
     return replace(episode, state=state, final_state=final)

@@ -4,15 +4,17 @@ import logging
 import warnings
 from collections.abc import Mapping
 from copy import deepcopy
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecNormalize
+from torch.utils._pytree import tree_map
 
-from fastwam.agents.guard import VecFiniteGuard
-from fastwam.envs.normalize import capture_normalizer, restore_normalizer
+from fastwam.agents.finite import VecFiniteGuard
+from fastwam.envs.normalize import RAW_TERMINAL, capture_normalizer, restore_normalizer
 from fastwam.rewards.buffer import RelabellingBuffer
 
 log = logging.getLogger(__name__)
@@ -78,13 +80,15 @@ class EnvState(BaseCallback):
             return True
         obs, dones, infos = (self.locals[name] for name in ("new_obs", "dones", "infos"))
         if self._normalized is None:
-            final, first = deepcopy(obs), self._reset()
+            raw = final = deepcopy(obs)
+            first = self._reset()
         else:  # the reset moves the running moments, by which SB3 undoes the normalisation
             raw, first = self._normalized.get_original_obs(), self._reset()
             final = self._normalized.normalize_obs(raw)
         for index in np.flatnonzero(~dones):
-            row = {k: x[index] for k, x in final.items()} if isinstance(obs, dict) else final[index]
-            infos[index] |= {"terminal_observation": row, "TimeLimit.truncated": True}
+            for name, rows in (("terminal_observation", final), (RAW_TERMINAL, raw)):
+                infos[index][name] = tree_map(itemgetter(index), rows)
+            infos[index]["TimeLimit.truncated"] = True
         dones[:] = True
         if isinstance(obs, dict):
             obs.update(first)

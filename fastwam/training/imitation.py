@@ -1,14 +1,14 @@
 """Builds a run that learns from demonstrations alone."""
 
 import logging
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from fastwam.agents.adapter import Sb3Agent
+from fastwam.agents.resume import AgentState
 from fastwam.config.nodes import build
 from fastwam.config.settings import TrainSettings
 from fastwam.data.episodes import Demonstrations, Episode
@@ -40,7 +40,8 @@ from fastwam.training.layout import (
 )
 from fastwam.training.limits import action_limits, limited_policy
 from fastwam.training.matching import matched_data
-from fastwam.training.parts import Parts, Setup, Stateful
+from fastwam.training.run import Run, Stateful
+from fastwam.training.setup import Setup
 from fastwam.training.tokenizer import make_tokenizer
 from fastwam.training.warm_start import load_weights
 
@@ -49,7 +50,7 @@ log = logging.getLogger(__name__)
 _TOKENIZER_VALUES = 10_000_000  # the most that it is fitted to, from evenly spaced chunks
 
 
-def build_imitation(setup: Setup) -> Parts:
+def build_imitation(setup: Setup) -> Run:
     settings, episodes, source = setup.settings, _demonstrations(setup), setup.source
     parent, env_tasks = setup.inherited, setup.recipe.tasks if setup.recipe else []
     inherited = parent.actor.codec if parent and isinstance(parent.actor, ChunkActor) else None
@@ -95,16 +96,19 @@ def build_imitation(setup: Setup) -> Parts:
     log.info("Fitting %d of %d episodes.", len(fitting), len(episodes))
 
     policy = limited_policy(model.actor, setup, recorded)
-    agent = _Imitator(model)
+    if isinstance(evaluator, Evaluator):
+        setup.rehearse(evaluator, policy, may_act=parent is not None)
+    elif setup.schedules.adaptive:
+        raise InputError("An adaptive schedule follows evaluation in an env, but env=none.")
     frames = [frames_digest(e, key) for e in (*fitting, *held) for key in layout.cameras]
     tasks = [str(episode.task).encode() for episode in episodes if layout.tasks]
     stateful: dict[str, Stateful] = {
         "data": DataDigest(settings.data, episodes, [*frames, *tasks]),
-        "agent": agent,
+        "agent": AgentState(model),
         "schedules": setup.schedules,
     }
     files = {EPISODES_FILE: episodes_record(fitting, held, episodes.left_out, history)}
-    return Parts(setup, agent, evaluator, lambda: policy, codec.stats, stateful, files=files)
+    return Run(setup, model, evaluator, lambda: policy, codec.stats, stateful, files=files)
 
 
 def _demonstrations(setup: Setup) -> Demonstrations:
@@ -160,16 +164,3 @@ def _make_model(
         for network in (model.learner, model.policy):
             load_weights(network, setup.inherited.actor.network)
     return model
-
-
-class _Imitator(Sb3Agent):
-    """Takes gradient steps, after any of which the state can be saved."""
-
-    model: BehaviourCloning
-    lookahead = 0
-
-    def train(self, total: int) -> Generator[bool, None, None]:
-        yield True
-        while self.model.num_timesteps < total and not self._stopping:
-            self.model.step(total)
-            yield True

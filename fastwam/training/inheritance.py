@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fastwam.agents.sac import FastSAC
 from fastwam.config.nodes import Config, flatten, is_under, transplant
 from fastwam.config.request import Request
 from fastwam.config.upgrade import upgraded
@@ -54,11 +53,18 @@ class Parent:
             require_trusted(config, checkpoint.path, request.search_path, groups)
         return cls(checkpoint, upgraded(config))
 
+    @property
+    def sees_camera(self) -> bool:
+        """Whether it is an imitation policy from frames, or a residual on one."""
+        return "layout.json" in self.checkpoint and bool(
+            self.checkpoint.read("layout.json")["cameras"]
+        )
+
     def recipe_for(self, algo: Config) -> str:
-        """Return the folder of `conf/recipes/` for starting `algo` from it, or refuse that."""
+        """Return the recipe for starting `algo` from it, or refuse that."""
         theirs, ours = Traits.of(self.config["algo"]), Traits.of(algo)
         kinds = _kind(self.config["algo"]), _kind(algo)
-        if theirs.imitates and ours.algorithm is FastSAC:
+        if theirs.imitates and ours.is_our_sac:
             return "from_imitation"
         if kinds[0] != kinds[1]:
             raise InputError(
@@ -80,6 +86,10 @@ class Parent:
             config["residual"]["base"] = {
                 k: self.config["algo"].get(k) for k in ("head", "encoder")
             }
+
+        if self.sees_camera and not Traits.of(config["algo"]).imitates:
+            loose = [*loose, "wrapper.camera"]
+            config["algo_wrappers"] = ["camera", *config["algo_wrappers"]]
 
         asked = deepcopy(config)
         for key in (*fixed, *loose):

@@ -15,7 +15,7 @@ from fastwam.policies.actors import ChunkActor
 from fastwam.policies.cameras import Camera
 from fastwam.policies.limits import describe_speed_limits
 from fastwam.policies.policy import Policy
-from fastwam.training.parts import Setup
+from fastwam.training.setup import Setup
 from fastwam.training.speed import measure_speed_limits
 
 log = logging.getLogger(__name__)

@@ -36,11 +36,12 @@ def matched_data(
     env: Env,
     cameras: Sequence[str] = (),
     uses_rewards: bool = False,
+    may_scale: bool = False,
 ) -> Demonstrations:
     """Compare the data with the env, and return it in the env's conventions."""
     where = f"data.path={settings.path}"
     for recorded in filter(None, episodes.envs):
-        _compare_settings(where, recorded, recipe, bool(cameras))
+        _compare_settings(where, recorded, recipe, bool(cameras), may_scale)
     _compare_tasks(where, episodes, recipe, settings)
 
     sizes = episodes[0].sizes
@@ -148,7 +149,7 @@ def _as_in_robosuite(
 
 
 def _compare_settings(
-    where: str, recorded: Mapping[str, Any], recipe: EnvRecipe, uses_frames: bool
+    where: str, recorded: Mapping[str, Any], recipe: EnvRecipe, uses_frames: bool, may_scale: bool
 ) -> None:
     theirs = _action_repeat(recorded["env"]["wrappers"], recorded["wrapper"])
     for stack in STACKS:
@@ -158,7 +159,9 @@ def _compare_settings(
             )
     if uses_frames:
         filmed = view(recorded["env"], recorded["wrapper"])
-        if filmed != (own := view(recipe.env, recipe.wrapper)):
+        own = view(recipe.env, recipe.wrapper)
+        # SAC goes on to learn from the env's own frames, so the data's may be scaled to those.
+        if filmed != own | ({"resolution": filmed["resolution"]} if may_scale else {}):
             raise InputError(f"{where} was filmed with {filmed}, but this run's env has {own}.")
 
 

@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from fastwam.agents.adapter import Sb3Agent
 from fastwam.config.tasks import task_key
 from fastwam.data.episodes import Episode
+from fastwam.data.tasks import find_task
 from fastwam.envs.rendering import open_camera, open_training_camera, resize
 from fastwam.envs.types import Env
 from fastwam.errors import InputError
 from fastwam.rewards.buffer import RelabellingBuffer
 from fastwam.rewards.curves import RewardCurves
 from fastwam.rewards.demonstrations import ScoredDemonstrations
-from fastwam.rewards.fitted import FittedReward
+from fastwam.rewards.fitted import FittedReward, RewardSpec
 from fastwam.rewards.refit import Refit
 from fastwam.rewards.wrappers import LearnedVisualReward, RewardCamera
 from fastwam.runs.machine import require_memory
 from fastwam.training.agents import Traits
 from fastwam.training.envs import EnvRecipe
 from fastwam.training.matching import view
-from fastwam.training.parts import Setup, Stateful
+from fastwam.training.setup import Setup
 
 _REWARD_WRAPPERS = ("fastwam.envs.RewardScale", "fastwam.envs.TerminateOnSuccess")
 _TRANSFER = "or set reward.transfer=true to use the model on another task or view on purpose"
@@ -33,7 +33,9 @@ _OTHER_VIEW = 15  # of 255: the mean difference from the most alike of the video
 
 
 class VideoReward:
-    """Off-policy agents get their rewards from the buffer, and the others from `wrapper`.
+    """Off-policy agents get their rewards from the buffer, and the others from `wrappers`.
+
+    Each task has a model of its own, and `wrappers` has each one's by the task's index.
 
     Args:
         chunk: The env's steps in each of the agent's.
@@ -41,46 +43,64 @@ class VideoReward:
 
     def __init__(self, setup: Setup, recipe: EnvRecipe, chunk: int) -> None:
         assert setup.settings.reward is not None
-        self._settings = setup.settings
+        self._settings, self._rules = setup.settings, setup.settings.reward
         self._off_policy = Traits.of(setup.settings.algo).replays
         self._refuse_env_rewards(setup, recipe)
-        self.reward = FittedReward.load(Path(str(setup.settings.reward_path)).expanduser())
-        self._digest = self.reward.digest()
-        if setup.last is None:
-            self._require_refits()
-        frame_rate = setup.settings.reward.frame_rate
+        paths = self._rules.paths
+        if len(paths) != len(recipe.tasks):
+            raise InputError(
+                f"reward.path needs a model for each of the run's tasks, in their order "
+                f"({', '.join(recipe.tasks)}), but it has {len(paths)}."
+            )
+        indices = [find_task(name, setup.tasks) for name in recipe.tasks] if setup.tasks else [0]
+        self._rewards = dict(zip(indices, map(FittedReward.load, paths), strict=True))
+        self.spec = self._rewards[indices[0]].spec
+        if len({(x.spec.size, x.spec.camera) for x in self._rewards.values()}) > 1:
+            raise InputError("The models in reward.path must share their camera and reward.size.")
+        self._digest = "".join(reward.digest() for reward in self._rewards.values())
+        frame_rate = self._rules.frame_rate
         steps = setup.rate / chunk / frame_rate if setup.rate and frame_rate else 1
         self._draw_every = math.ceil(round(steps, 4))  # 1 / dt is seldom exact
-        self.wrapper = self._outer_wrapper(setup, recipe)
+        tasks = zip(self._rewards.values(), recipe.each, setup.evaluation_envs[0], strict=True)
+        for (reward, task, env), path in (
+            zip(tasks, paths, strict=True) if setup.last is None else ()
+        ):
+            self._require_refits(reward, path)
+            if not self._rules.transfer:
+                _require_same_settings(reward.spec, task, env)
+                _require_same_scene(reward, task, env, setup)
+        self.wrappers = {task: self._wrapper(x, recipe) for task, x in self._rewards.items()}
 
-    def attach(self, agent: Sb3Agent, shown: Sequence[Episode] | None) -> dict[str, Stateful]:
-        """Have `agent` learn from the reward, and return the parts with state that this adds.
-
-        `shown` are the episodes in its buffer of demonstrations.
-        """
-        assert self._settings.reward is not None
-        model: Any = agent.model
-        rules = self._settings.reward.refit
-        refits, buffer = self.reward.can_refit and rules.every > 0, None
-        parts: dict[str, Any] = {"digest": self, "model": self.reward.model}
+    def attach(self, agent: Any, demonstrations: Sequence[Episode] | None) -> dict[str, Any]:
+        """Have `agent` learn from the reward, and return the parts that this adds, by name."""
+        rules, signal = self._rules.refit, self._settings.signal
+        models = {task: reward.model for task, reward in self._rewards.items()}
+        suffixes = {task: f"_{task}" if len(models) > 1 else "" for task in models}
+        parts: dict[str, Any] = {"digest": self}
+        parts |= {f"model{suffixes[task]}": model for task, model in models.items()}
+        refits = rules.every > 0 and all(reward.can_refit for reward in self._rewards.values())
         if self._off_policy:
             if refits:
-                frames = min(self._settings.steps, model.buffer_size)
-                needed = frames // self._draw_every * 2 * self.reward.spec.size**2  # compressed
+                frames = min(self._settings.steps, agent.buffer_size)
+                needed = frames // self._draw_every * 2 * self.spec.size**2  # compressed
                 job = f"Relabelling the frames of {frames:,} steps"
                 require_memory(job, needed, "Lower algo.buffer_size.")
-            self.reward.model.to(model.device)
-            parts["buffer"] = buffer = RelabellingBuffer(
-                model, self.reward.model, keep_frames=refits, adds=self._settings.signal != "none"
+            models = {task: model.to(agent.device) for task, model in models.items()}
+            parts["buffer"] = RelabellingBuffer(
+                agent, models, keep_frames=refits, adds=signal != "none"
             )
-            if shown is not None:
-                parts["demonstrations"] = ScoredDemonstrations(model, self.reward.model, shown)
-            if refits:
-                knows_success = self._settings.signal == "success"
-                scored = parts.get("demonstrations")
-                parts["refit"] = Refit(self.reward, buffer, rules, knows_success, scored)
-        parts["curves"] = RewardCurves(buffer)
-        agent.callbacks += [parts[name] for name in ("curves", "refit") if name in parts]
+            if demonstrations is not None:
+                parts["demonstrations"] = ScoredDemonstrations(agent, models, demonstrations)
+        parts["curves"] = RewardCurves(parts.get("buffer"))
+        for task, reward in self._rewards.items() if refits and self._off_policy else ():
+            parts[f"refit{suffixes[task]}"] = Refit(
+                reward,
+                parts["buffer"],
+                rules,
+                signal == "success",
+                parts.get("demonstrations"),
+                task,
+            )
         return {f"reward_{name}": part for name, part in parts.items()}
 
     def state_dict(self) -> str:
@@ -90,17 +110,16 @@ class VideoReward:
         if digest != self._digest:
             raise InputError("reward.path no longer holds the model that this run began with.")
 
-    def _require_refits(self) -> None:
+    def _require_refits(self, reward: FittedReward, path: Path) -> None:
         """An agent learns to exploit a reward that stays fixed, so that must be asked for."""
-        assert self._settings.reward is not None
-        if not self._settings.reward.refit.every:
+        if not self._rules.refit.every:
             return
         fixed = "or set reward.refit.every=0 to train on a fixed reward, which an agent may exploit"
         if not self._off_policy:
             raise InputError(f"Only off-policy agents refit the reward. Choose algo=sac, {fixed}.")
-        if not self.reward.can_refit:
+        if not reward.can_refit:
             raise InputError(
-                f"reward.path={self._settings.reward_path} holds no videos to refit on. Fit it "
+                f"reward.path={path} holds no videos to refit on. Fit it "
                 f"again with `fastwam reward`, {fixed}."
             )
 
@@ -117,52 +136,48 @@ class VideoReward:
             if is_blind and schedule.metric.startswith(("return", "success")):
                 raise InputError(f"{key} follows the env's own {schedule.metric}, {learned}.")
 
-    def _outer_wrapper(self, setup: Setup, recipe: EnvRecipe) -> Callable[[Env], Env]:
-        assert self._settings.reward is not None
-        spec, seen = self.reward.spec, view(recipe.env, recipe.wrapper)
+    def _wrapper(self, reward: FittedReward, recipe: EnvRecipe) -> Callable[[Env], Env]:
         looks = {
-            "res_hw": (spec.size, spec.size),
-            "resolution": spec.resolution,
+            "res_hw": (reward.spec.size, reward.spec.size),
+            "resolution": reward.spec.resolution,
             "camera": recipe.wrapper["camera"]["camera"],
-            "draft": seen["draft"],
+            "draft": recipe.wrapper["camera"].get("draft"),
             "draw_every": self._draw_every,
         }
-        if setup.last is None and not self._settings.reward.transfer:
-            self._require_same_settings(setup.evaluation_envs[0][0], {**seen, "task": recipe.name})
-            self._require_same_scene(setup, recipe, seen["draft"])
         if self._off_policy:
             return partial(RewardCamera, **looks)
-        return partial(LearnedVisualReward, model=self.reward.model, **looks)
+        return partial(LearnedVisualReward, model=reward.model, **looks)
 
-    def _require_same_settings(self, env: Env, ours: dict[str, Any]) -> None:
-        keys = {"camera": "wrapper.camera.camera", "draft": "wrapper.camera.draft"}
-        for name, key in {"task": f"env.{task_key(self._settings.env or {})}", **keys}.items():
-            theirs = getattr(self.reward.spec, name)
-            # An env's id may begin with the module to import, as in `robot:Arm-v0`.
-            if theirs is None or str(theirs).split(":")[-1] == str(ours[name]).split(":")[-1]:
-                continue
-            # A data set's name for its camera means nothing to an env that has no such camera.
-            if name != "camera" or (ours[name] is not None and _has_camera(env, theirs)):
-                raise InputError(
-                    f"The reward model was fitted with {name} {theirs}, but this run has "
-                    f"{ours[name]}. Set {key}={theirs}, {_TRANSFER}."
-                )
 
-    def _require_same_scene(self, setup: Setup, recipe: EnvRecipe, draft: bool) -> None:
-        spec, env, frames = self.reward.spec, setup.evaluation_envs[0][0], []
-        camera = open_training_camera(
-            env, spec.resolution, recipe.wrapper["camera"]["camera"], draft
-        )
-        with setup.checking(), closing(camera):
-            for seed in setup.checked_seeds:
-                env.reset(seed=seed)
-                frames.append(resize(camera.capture(), (spec.size, spec.size)))
-        starts = np.stack([clip[0] for clip in self.reward.clips]).astype(np.int16)
-        if min(np.abs(starts - frame).mean((1, 2, 3)).min() for frame in frames) > _OTHER_VIEW:
+def _require_same_settings(spec: RewardSpec, recipe: EnvRecipe, env: Env) -> None:
+    ours = {**view(recipe.env, recipe.wrapper), "task": recipe.name}
+    keys = {"camera": "wrapper.camera.camera", "draft": "wrapper.camera.draft"}
+    for name, key in {"task": f"env.{task_key(recipe.env)}", **keys}.items():
+        theirs = getattr(spec, name)
+        # An env's id may begin with the module to import, as in `robot:Arm-v0`.
+        if theirs is None or str(theirs).split(":")[-1] == str(ours[name]).split(":")[-1]:
+            continue
+        # A data set's name for its camera means nothing to an env that has no such camera.
+        if name != "camera" or (ours[name] is not None and _has_camera(env, theirs)):
             raise InputError(
-                "An episode's first frame looks unlike the first frames of the reward's videos. "
-                f"Choose the camera that filmed them with wrapper.camera.camera, {_TRANSFER}."
+                f"The reward model was fitted with {name} {theirs}, but this run has "
+                f"{ours[name]}. Set {key}={theirs}, {_TRANSFER}."
             )
+
+
+def _require_same_scene(reward: FittedReward, recipe: EnvRecipe, env: Env, setup: Setup) -> None:
+    spec, looks, frames = reward.spec, recipe.wrapper["camera"], []
+    camera = open_training_camera(env, spec.resolution, looks["camera"], looks.get("draft"))
+    with setup.checking(), closing(camera):
+        for seed in setup.checked_seeds:
+            env.reset(seed=seed)
+            frames.append(resize(camera.capture(), (spec.size, spec.size)))
+    starts = np.stack([clip[0] for clip in reward.clips]).astype(np.int16)
+    if min(np.abs(starts - frame).mean((1, 2, 3)).min() for frame in frames) > _OTHER_VIEW:
+        raise InputError(
+            "An episode's first frame looks unlike the first frames of the reward's videos. "
+            f"Choose the camera that filmed them with wrapper.camera.camera, {_TRANSFER}."
+        )
 
 
 def _has_camera(env: Env, name: str) -> bool:

@@ -1,7 +1,7 @@
 """Fits the policy that `init=` names to a new run's data or env, or says why it does not fit."""
 
-import logging
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -13,7 +13,6 @@ from torch import nn
 
 from fastwam.agents.residual import ShiftedChunks
 from fastwam.config.settings import TrainSettings
-from fastwam.data.episodes import Arrays
 from fastwam.data.normalizer import CLAMP
 from fastwam.data.tasks import find_task
 from fastwam.envs.normalize import ObservationNormalizer
@@ -25,9 +24,7 @@ from fastwam.policies.actors import ChunkActor, StepActor
 from fastwam.policies.policy import Policy
 from fastwam.policies.residual import Base, ResidualActor
 from fastwam.policies.sac import FastSACPolicy
-from fastwam.training.parts import Setup
-
-log = logging.getLogger(__name__)
+from fastwam.training.setup import Setup
 
 _PLAYED_STEPS = 300
 _WIDEST_CLIP = 25.0  # beyond that, one input would drown out the others
@@ -44,9 +41,18 @@ def load_weights(network: nn.Module, parent: nn.Module) -> None:
     network.load_state_dict(parent.state_dict())
 
 
-def require_same_spaces(parent: Policy, env: Env, name: str) -> None:
-    if (theirs := describe_spaces(parent)) != (ours := describe_spaces(env)):
-        raise InputError(f"The policy in init= maps {theirs}, but {name} needs {ours}.")
+def require_unclamped_starts(normalizer: ObservationNormalizer, setup: Setup) -> None:
+    """Refuse a file of statistics under which the agent cannot tell the env's states apart."""
+    env = setup.evaluation_envs[0][0]
+    starts = [deepcopy(env.reset(seed=seed)[0]) for seed in setup.checked_seeds]
+    for key, (mean, std) in normalizer.fields.items():
+        rows = np.array([obs[key] if isinstance(obs, dict) else obs for obs in starts])
+        if far := np.flatnonzero((np.abs(rows - mean) > CLAMP * std).mean(0) > 0.5).tolist():
+            setup.settings.data.refuse(
+                "clamping",
+                f"normalizer.stats={setup.settings.normalizer.stats} would clamp the env's {key} "
+                f"in dimensions {far}. Is it from another env, or in other units?",
+            )
 
 
 def clip_for_new_env(parent: Policy, setup: Setup, players: Sequence[Player]) -> float:
@@ -93,7 +99,9 @@ def require_visible_starts(base: Base, setup: Setup) -> None:
     for name, env in zip(setup.recipe.tasks, setup.evaluation_envs[0], strict=True):
         shifted = ShiftedChunks(env, base, find_task(name, setup.tasks) if setup.tasks else 0)
         starts = np.array([shifted.reset(seed=seed)[0] for seed in setup.checked_seeds])
-        if far := np.flatnonzero((np.abs(starts) == CLAMP).mean(0) > 0.5).tolist():
+        if far := np.flatnonzero(
+            (np.abs(starts[:, : base.state_size]) == CLAMP).mean(0) > 0.5
+        ).tolist():
             raise InputError(
                 f"{name} starts outside the data of the policy in init=, whose normalizer clamps "
                 f"its inputs {far} there. Are the units the same? If so, first imitate "
@@ -101,13 +109,15 @@ def require_visible_starts(base: Base, setup: Setup) -> None:
             )
 
 
-def frozen_base(parent: Policy, env: Env, settings: TrainSettings) -> Base | None:
-    """Return the imitation policy whose chunks the run shifts, if it has one."""
+def frozen_base(parent: Policy, env: Env, name: str, settings: TrainSettings) -> Base | None:
+    """Refuse a parent for other spaces. Return its imitation policy, whose chunks RL shifts."""
+    if (theirs := describe_spaces(parent)) != (ours := describe_spaces(env)):
+        raise InputError(f"The policy in init= maps {theirs}, but {name} needs {ours}.")
     actor = parent.actor.base.actor if isinstance(parent.actor, ResidualActor) else parent.actor
     if not isinstance(actor, ChunkActor):
         return None
-    if parent.spec.cameras or any(key.startswith("previous_") for key in parent.spec.inputs):
-        raise InputError("RL cannot start from a policy that sees frames or its previous action.")
+    if any(key.startswith("previous_") for key in parent.spec.inputs):
+        raise InputError("RL cannot start from a policy that sees its previous action.")
     if not isinstance(bounds := env.action_space, spaces.Box) or not bounds.is_bounded():
         raise InputError(f"RL needs each action to have a finite range, but the env has {bounds}.")
     scale = settings.residual.scale
@@ -119,22 +129,17 @@ def frozen_base(parent: Policy, env: Env, settings: TrainSettings) -> Base | Non
 
 
 @torch.no_grad()
-def start_without_shift(network: FastSACPolicy) -> None:
-    """Make the actor's mean 0 everywhere, so that the run begins with the frozen policy."""
-    for actor in (network.actor, network.actor_average):
-        weight, bias = actor.layers[-1]
-        weight.zero_()
-        means, log_stds = bias.chunk(2, -1)
-        means.zero_()
-        log_stds.fill_(_FIRST_LOG_STD)
-
-
-def warn_of_clamping(what: str, normalized: Arrays) -> None:
-    for key, rows in normalized.items():
-        shares = (np.abs(rows.reshape(len(rows), -1)) >= CLAMP).mean(0)
-        if outside := np.flatnonzero(shares > _MOST_CLAMPED).tolist():
-            log.warning(
-                "The new %s lies outside the normalizer that the policy keeps: its %s is clamped "
-                "in dimensions %s, in up to %.0f%% of the steps. Without init=, it would fit.",
-                *(what, key, outside, 100 * shares.max()),
-            )
+def start_from(parent: Policy, network: nn.Module) -> None:
+    """Make a new run's network act as its parent does."""
+    if isinstance(parent.actor, ChunkActor):  # then its shift has a mean of 0 everywhere
+        assert isinstance(network, FastSACPolicy)
+        for actor in (network.actor, network.actor_average):
+            weight, bias = actor.layers[-1]
+            weight.zero_()
+            means, log_stds = bias.chunk(2, -1)
+            means.zero_()
+            log_stds.fill_(_FIRST_LOG_STD)
+    else:
+        load_weights(network, parent.actor.network)
+    if isinstance(network, FastSACPolicy):
+        network.head.forget()  # the new run's rewards may be on another scale

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from copy import deepcopy
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -15,11 +16,10 @@ from hypothesis import strategies as st
 from stable_baselines3.common.callbacks import BaseCallback
 from torch.testing import assert_close
 
-from fastwam.agents import FastSAC
+from fastwam.agents import FastSAC, learners
 from fastwam.agents.compiled import update as kernel
 from fastwam.agents.compiled.learner import CompiledLearner
-from fastwam.agents.learners import Learner
-from fastwam.agents.update import Batch
+from fastwam.agents.update import Batch, Learner
 from fastwam.envs.mixture import with_task_code
 from fastwam.envs.spaces import SpacesOnlyEnv
 from fastwam.errors import NonFiniteError
@@ -82,6 +82,30 @@ def test_the_kernel_equals_the_pytorch_update(observed, acted, size, done, tasks
     assert_close(compiled.get_parameters(), plain.get_parameters(), rtol=1e-3, atol=2e-5)
     assert_close(compiled.log_ent_coef, plain.log_ent_coef)
     assert compiled._learner.losses == pytest.approx(plain._learner.losses, rel=1e-3, abs=1e-5)
+
+
+def test_the_verified_digest_is_that_of_todays_source():
+    """If the other tests here pass after an edit, put the new digest in `learners.py`."""
+    assert learners.source_digest() == learners.VERIFIED_DIGEST
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda patch, model: patch.setattr(learners, "VERIFIED_DIGEST", "of other source"),
+        lambda patch, model: patch.setattr(FastSAC, "_reduce", lambda _, x, values: x[0]),
+        lambda patch, model: patch.setattr(
+            model, "critic_loss", partial(FastSAC.critic_loss, model)
+        ),
+        lambda patch, model: patch.setattr(model.policy, "sample", partial(model.policy.sample)),
+    ],
+    ids=["edit", "class", "agent", "policy"],
+)
+def test_the_kernel_gives_way_to_any_change_even_between_two_calls_of_learn(change, monkeypatch):
+    model = FastSAC("MlpPolicy", Point(), **SMALL).learn(50)
+    assert type(model.learn(50)._learner) is CompiledLearner
+    change(monkeypatch, model)
+    assert type(model.learn(50)._learner) is Learner
 
 
 @pytest.mark.parametrize("envs", [1, 17])

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from fastwam.agents import FastSAC
+from fastwam.agents.demonstrations import demonstration_buffer
 from fastwam.data.episodes import Episode
 from fastwam.errors import InputError
-from fastwam.training.demonstrations import mix_in
+from fastwam.training.demonstrations import _rewarded, with_endings
 from tests.toy import Point
 
 WRAPPERS = {
@@ -32,12 +33,12 @@ def stored(episodes, env, wrappers=(), terminal=None, signal="env"):
         env={**env, "wrappers": wrappers},
         wrapper=WRAPPERS,
         signal=signal,
-        data=SimpleNamespace(version=3, transforms=[], terminal=terminal),
-        normalizer=SimpleNamespace(rewards=False),
+        data=SimpleNamespace(version=3, terminal=terminal),
     )
     model = FastSAC("MlpPolicy", Point(), net_arch=[4], buffer_size=1)
-    mix_in(episodes, model, settings, None, [])
-    return model.demonstrations
+    return demonstration_buffer(
+        model, [_rewarded(e, signal) for e in with_endings(episodes, settings)]
+    )
 
 
 @pytest.mark.parametrize(

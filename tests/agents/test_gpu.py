@@ -1,5 +1,7 @@
 """The CUDA graph: on a GPU where there is one, and through a stand-in everywhere."""
 
+from unittest.mock import patch
+
 import pytest
 import torch
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -8,9 +10,8 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from fastwam.agents import FastSAC, learners
-from fastwam.agents.sampling import DeviceSampler
-from fastwam.agents.update import Update
+from fastwam.agents import FastSAC, cuda_graph
+from fastwam.agents.update import Learner
 from fastwam.runs.provenance import hardware
 from tests.commands.test_train import weights
 from tests.toy import POINT, TINY_SAC, Point
@@ -49,11 +50,9 @@ def train(graphed, **settings):
     model = FastSAC(
         "MlpPolicy", Point(), lambda left: 2e-3 * left, update_burst=3, **settings, **SMALL
     )
-    if not graphed:
-        model._learner = learners.Learner(Update(model))
-    elif model.device.type == "cpu":
-        model._learner = learners.GraphLearner(Update(model))
-    return model.learn(90)
+    kind = cuda_graph.GraphLearner if graphed else Learner
+    with patch("fastwam.agents.sac.choose_learner", lambda *_: (kind, "")):
+        return model.learn(90)
 
 
 @pytest.mark.parametrize("n_atoms", [1, 51])
@@ -65,7 +64,7 @@ def test_a_replayed_recording_of_a_burst_equals_running_it(n_atoms, monkeypatch)
         with recordings[-1]:
             return recordings[-1].replay, work()
 
-    monkeypatch.setattr(learners, "record", record)
+    monkeypatch.setattr(cuda_graph, "record", record)
     graphed, plain = (train(graphed, n_atoms=n_atoms, device="cpu") for graphed in (True, False))
     assert [recording.replays for recording in recordings] == [6, 5]
     assert_close(graphed.get_parameters(), plain.get_parameters(), rtol=0, atol=0)
@@ -90,9 +89,9 @@ def test_the_cuda_graph_equals_the_plain_update():
 
 
 @needs_gpu
-def test_it_learns_on_a_gpu_from_replay_that_is_kept_there():
+def test_it_learns_on_a_gpu():
     model = FastSAC("MlpPolicy", Point(), device="cuda", **SMALL).learn(1200)
-    assert isinstance(model._batches._samplers[model.replay_buffer], DeviceSampler)
+    assert isinstance(model._learner, cuda_graph.GraphLearner)
     assert evaluate_policy(model, Monitor(Point()), 20)[0] > -4
 
 

@@ -18,6 +18,7 @@ from torch.testing import assert_close
 
 from fastwam.agents import FastSAC
 from fastwam.agents.demonstrations import demonstration_buffer
+from fastwam.agents.sac_settings import ExplorationSettings, NetworkSettings
 from fastwam.agents.update import Batch
 from fastwam.data import load_episodes
 from fastwam.errors import InputError
@@ -32,8 +33,7 @@ SMALL = {"net_arch": [32, 32], "batch_size": 64, "learning_starts": 200, "seed":
 def recipe(name):
     settings = yaml.safe_load((CONF / "algo" / f"{name}.yaml").read_text())
     settings = settings.get("algo", settings)
-    del settings["_target_"]
-    return settings
+    return {key: x for key, x in settings.items() if key not in ("_target_", "defaults")}
 
 
 def stock_weights(stock):
@@ -76,7 +76,7 @@ def test_the_classic_update_equals_stock_sb3s(compiled):
         noise = [torch.randn(256, 3) for _ in range(2)]
         batch = (obs, actions, next_obs, rewards, 0.99 * (1 - dones), *noise)
         ours._learner.start(Batch(*(x[None].float() for x in batch)), 3e-4, update, step=0)
-        ours.policy.updates.wait()
+        ours.policy.wait_for_updates()
         for name in ("critic_loss", "actor_loss", "ent_coef"):
             expected = stock.logger.name_to_value[f"train/{name}"]
             assert ours._learner.losses[name] == pytest.approx(expected, rel=1e-4)
@@ -103,6 +103,8 @@ def test_a_baseline_has_stock_sb3s_defaults(name, stock):
 
 def test_the_class_defaults_are_the_tuned_recipe():
     parameters = {**inspect.signature(SAC).parameters, **inspect.signature(FastSAC).parameters}
+    for part in (NetworkSettings, ExplorationSettings):
+        parameters |= inspect.signature(part).parameters
     defaults = {key: parameters[key].default for key in recipe("sac")}
     assert {**defaults, "net_arch": list(defaults["net_arch"])} == recipe("sac")
 

@@ -6,13 +6,14 @@ from hydra import compose, initialize_config_dir
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf
 
-from fastwam.commands.train import build_parts, read_request
+from fastwam.commands.train import build_run
 from fastwam.config.nodes import flatten
 from fastwam.config.settings import TrainSettings, parse
 from fastwam.runs.files import read_yaml
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.installation import CONF
-from fastwam.training.parts import Setup
+from fastwam.training.request import read_request
+from fastwam.training.setup import Setup
 from tests.toy import POINT, SEEN_POINT, write_demonstrations
 
 # What an option needs beside it, where the quick default of `Point` will not do.
@@ -66,15 +67,17 @@ def test_every_option_builds(option, tmp_path, monkeypatch):
         HydraConfig.instance().set_config(compose("train", overrides, return_hydra_config=True))
         config = read_request(compose("train", overrides)).config
         settings = parse(TrainSettings, config)
-        model = build_parts(Setup(config, settings, RunFolder(tmp_path), None, cleanup)).agent.model
+        model = build_run(Setup(config, settings, RunFolder(tmp_path), None, cleanup)).agent
         assert model.predict(model.observation_space.sample())[0] in model.action_space
 
 
-@pytest.mark.parametrize("recipe", sorted(CONF.glob("recipes/*/*.yaml")), ids=lambda x: x.stem)
+@pytest.mark.parametrize(
+    "recipe", sorted(CONF.glob("recipes/*/*.yaml")), ids=lambda x: f"{x.parent.name}/{x.stem}"
+)
 def test_each_key_of_a_recipe_can_be_overridden(recipe):
     """Hydra reads the command line before a recipe is chosen, and refuses a key that it lacks."""
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        plain = OmegaConf.to_container(compose("train", [f"algo={recipe.stem}"]))
+        plain = OmegaConf.to_container(compose("train", [f"algo={recipe.parent.name}"]))
     assert dict(flatten(read_yaml(recipe))).keys() <= dict(flatten(plain)).keys()
 
 

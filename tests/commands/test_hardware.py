@@ -49,8 +49,8 @@ def assert_opened_once(calls):
 
 def stored_steps(run):
     buffer = Checkpoint.open(run / "checkpoints/last").read("resume.pt")["agent"]["buffer"][1]
-    names = ("observations", "next_observations", "dones", "timeouts")
-    return [buffer[name][1][:, 0] for name in names]
+    ((_, (_, states)),) = buffer["parts"][1]
+    return [states[:, 0, 0], states[:, 0, 1], *(buffer[x][1][:, 0] for x in ("dones", "timeouts"))]
 
 
 def test_every_command_opens_hardware_once(cli, calls):

@@ -2,6 +2,7 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -31,10 +32,24 @@ QUARTER_TURN_ABOUT_Z = {
 formats = st.sampled_from(sorted(FORMATS))
 
 
+SCIPY = {
+    "quaternion": lambda r: r.as_quat(canonical=True),
+    "quaternion_wxyz": lambda r: np.roll(r.as_quat(canonical=True), 1, -1),
+    "axis_angle": Rotation.as_rotvec,
+    "euler": lambda r: r.as_euler("xyz"),
+    "6d": lambda r: np.hstack([r.as_matrix()[..., 0], r.as_matrix()[..., 1]]),
+}
+
+
+def undone(transforms, action, state):
+    sides = ({key: torch.tensor(x) for key, x in side.items()} for side in (action, state))
+    return undo_transforms(transforms, *sides)["a"].numpy()
+
+
 def random_poses(rng, shape, rotation):
     """A gripper value, a position and a rotation."""
     count = int(np.prod(shape))
-    turns = FORMATS[rotation].write(Rotation.from_quat(rng.normal(size=(count, 4))))
+    turns = SCIPY[rotation](Rotation.from_quat(rng.normal(size=(count, 4))))
     return np.hstack([rng.normal(size=(count, 4)), turns]).reshape(*shape, -1)
 
 
@@ -48,8 +63,8 @@ def test_chunks_repeat_the_last_action_and_use_the_state_at_their_start():
 
 def test_relative_joints_pairs_dimensions_and_leaves_the_rest():
     action = {"arm": np.float32([[1, 2, 3]]), "hand": np.float32([[9]])}
-    moved = RelativeJoints("arm", dims=[0, 2], state_dims=[1, 0]).forward(
-        action, {"s": np.float32([10, 20])}
+    moved = apply_transforms(
+        [RelativeJoints("arm", dims=[0, 2], state_dims=[1, 0])], action, {"s": np.float32([10, 20])}
     )
     np.testing.assert_equal(moved, {"arm": [[-19, 2, -7]], "hand": [[9]]})
 
@@ -62,7 +77,7 @@ def test_a_relative_pose_is_the_product_of_homogeneous_matrices():
 
     target, current = random_poses(np.random.default_rng(0), (2,), "quaternion")
     transform = RelativePose("quaternion", start=1, state_start=1)
-    (relative,) = transform.forward({"a": target[None]}, {"s": current})["a"]
+    (relative,) = apply_transforms([transform], {"a": target[None]}, {"s": current})["a"]
     np.testing.assert_allclose(matrix(relative), np.linalg.inv(matrix(current)) @ matrix(target))
     assert relative[0] == target[0]
 
@@ -71,14 +86,32 @@ def test_a_relative_pose_is_the_product_of_homogeneous_matrices():
 @pytest.mark.parametrize("target", QUARTER_TURN_ABOUT_Z)
 def test_a_quarter_turn_converts_between_formats(source, target):
     action = {"a": np.float32([[7, *QUARTER_TURN_ABOUT_Z[source], 8]])}
-    converted = RotationFormat(source, target, start=1).forward(action, {})["a"]
+    converted = apply_transforms([RotationFormat(source, target, start=1)], action, {})["a"]
     np.testing.assert_allclose(converted, [[7, *QUARTER_TURN_ABOUT_Z[target], 8]], atol=1e-6)
     assert converted.dtype == np.float32
 
 
+@given(formats, formats, st.integers(0, 999))
+def test_every_conversion_is_scipys(source, target, seed):
+    turns = Rotation.from_quat(np.random.default_rng(seed).normal(size=(8, 4)))
+    converted = apply_transforms([RotationFormat(source, target)], {"a": SCIPY[source](turns)}, {})
+    np.testing.assert_allclose(converted["a"], SCIPY[target](turns), atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore:Gimbal lock")
+@pytest.mark.parametrize("source", FORMATS)
+@pytest.mark.parametrize("target", FORMATS)
+def test_no_turn_half_turns_and_gimbal_lock_stay_the_same_rotation(source, target):
+    angles = [[0, 0, 0], *np.pi * np.eye(3), [0.3, np.pi / 2, 1], [0.3, -np.pi / 2, 1]]
+    turns = Rotation.from_euler("xyz", angles)
+    back = undone([RotationFormat(source, target)], {"a": np.float32(SCIPY[target](turns))}, {})
+    read = Rotation.from_quat(FORMATS[source].read(torch.tensor(back)).numpy())
+    assert (read.inv() * turns).magnitude().max() < 1e-5
+
+
 def test_a_predicted_6d_rotation_is_orthonormalised():
     action = {"a": np.float32([[0, 2, 0, -3, 0.5, 0]])}
-    restored = RotationFormat("quaternion", "6d").inverse(action, {})["a"]
+    restored = undone([RotationFormat("quaternion", "6d")], action, {})
     np.testing.assert_allclose(restored, [QUARTER_TURN_ABOUT_Z["quaternion"]], atol=1e-6)
 
 
@@ -93,8 +126,8 @@ def test_undoing_a_list_gives_the_actions_back(seed, own, theirs, target, batch)
         RelativePose(own, start=1, state_start=1, state_rotation=theirs),
         RotationFormat(own, target, start=4),
     ]
-    restored = undo_transforms(transforms, apply_transforms(transforms, action, state), state)
-    np.testing.assert_allclose(restored["a"], action["a"], atol=1e-8)
+    restored = undone(transforms, apply_transforms(transforms, action, state), state)
+    np.testing.assert_allclose(restored, action["a"], atol=1e-8)
     np.testing.assert_equal((action, state), before)
 
 
@@ -103,7 +136,7 @@ def test_a_wrapped_difference_is_the_short_way_to_the_same_angle(target, current
     transforms, state = [RelativeJoints(), WrapAngles()], {"s": np.array([current])}
     wrapped = apply_transforms(transforms, {"a": np.array([[target]])}, state)
     assert abs(wrapped["a"].item()) <= np.pi + 1e-9
-    restored = undo_transforms(transforms, wrapped, state)["a"].item()
+    restored = undone(transforms, wrapped, state).item()
     assert np.exp(1j * restored) == pytest.approx(np.exp(1j * target))
 
 

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNorm
 from fastwam.agents import AdaptiveSchedule
 from fastwam.envs import EnforceMaxPathLength, EpisodeMonitor, MetricWrapper
 from fastwam.evaluation import EvalMetricCallback
-from fastwam.evaluation.evaluator import Verdict
+from fastwam.evaluation.evaluator import EvalResult
 from fastwam.evaluation.player import Player
 from fastwam.intervals import student_interval, wilson_interval
 from tests.toy import Counter, Point
@@ -115,7 +115,11 @@ def test_the_best_model_is_saved_with_its_statistics(tmp_path):
 
 def test_success_outranks_return():
     scores = [{"success_final": s, "return_mean": r} for s, r in ((0.5, 9), (0.6, 1), (0.6, 2))]
-    assert Verdict(scores[0], {}).rank < Verdict(scores[1], {}).rank < Verdict(scores[2], {}).rank
+    assert (
+        EvalResult(scores[0], {}).rank
+        < EvalResult(scores[1], {}).rank
+        < EvalResult(scores[2], {}).rank
+    )
 
 
 @pytest.mark.parametrize(("good_episodes", "steps"), [(12, 4), (9, 16)])

@@ -4,7 +4,8 @@ from stable_baselines3.common.callbacks import StopTrainingOnRewardThreshold
 from fastwam.data import load_episodes
 from fastwam.evaluation import EvalMetricCallback
 from fastwam.imitation import BehaviourCloning
-from fastwam.imitation.codec import Codec, Layout
+from fastwam.policies.codec import Codec
+from fastwam.policies.layout import Layout
 from tests.toy import Point, write_demonstrations
 
 

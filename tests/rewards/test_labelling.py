@@ -90,10 +90,10 @@ def test_rewards_scored_from_a_snapshot_go_only_to_rows_that_are_still_its(later
     model = Brightness()
     buffer = RelabellingBuffer(agent, model, 1, keep_frames=True)
     agent.learn(30)
-    frames, _ = buffer.snapshot()
+    frames, _, chosen = buffer.snapshot()
     agent.learn(later_steps, reset_num_timesteps=False)  # the buffer has 50 rows
     expected, model.gain = 2 * buffer.storage.rewards, 2.0
-    buffer.relabel(frames.score(model))
+    buffer.relabel(frames.score(model, chosen))
     np.testing.assert_allclose(buffer.storage.rewards, expected, atol=1e-6)
 
 

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from fastwam.agents.compiled import update as kernel
 from fastwam.agents.compiled.mlp import Descent, Ensemble
-from fastwam.agents.learners import Learner
-from fastwam.agents.update import Batch, Update
+from fastwam.agents.update import Batch, Learner, SACUpdate
 from fastwam.nn.adamw import FusedAdamW
+from fastwam.nn.background import Background
 from fastwam.nn.ensemble import EnsembleMLP
 from fastwam.runs.machine import usable_cores
 
@@ -30,9 +30,10 @@ class CompiledLearner(Learner):
     depend neither on timing nor on the number of cores.
     """
 
-    def __init__(self, update: Update) -> None:
-        super().__init__(update)
-        self._updates = self.agent.policy.updates
+    def __init__(self, agent: SACUpdate) -> None:
+        super().__init__(agent)
+        self._updates = Background()
+        agent.policy.wait_for_updates = self._updates.wait  # type: ignore[method-assign]
         self._overlaps = usable_cores() > 1
         self._lagging = deepcopy(self.agent.policy.actor).requires_grad_(False)
         self._lagging_address = _describe(self._lagging, [self._lagging.tensors()])
@@ -50,7 +51,7 @@ class CompiledLearner(Learner):
 
         self._updates.start(load)
 
-    def start(self, batches: Batch, learning_rate: float, done: int, step: int) -> None:
+    def start(self, batches: Batch, learning_rate: float, n_updates: int, step: int) -> None:
         self._catch_up()
         self._has_begun = True
         agent, delay = self._arguments(learning_rate), self.agent.policy_delay
@@ -58,8 +59,10 @@ class CompiledLearner(Learner):
 
         def burst() -> None:
             losses = np.empty((len(batches.actions), len(_LOSSES)))
-            kernel.update(agent, arrays, done, losses)
-            rows = (row[:1] if n % delay else row for n, row in enumerate(losses.tolist(), done))
+            kernel.update(agent, arrays, n_updates, losses)
+            rows = (
+                row[:1] if n % delay else row for n, row in enumerate(losses.tolist(), n_updates)
+            )
             self._keep([dict(zip(_LOSSES, row, strict=False)) for row in rows], step)
 
         if self._overlaps:

@@ -1,4 +1,4 @@
-"""Reads n-step transitions from the arrays of SB3's replay buffers, which are (row, env, ...)."""
+"""Reads n-step transitions from the replay buffer's arrays, which are (row, env, ...)."""
 
 import numpy as np
 
@@ -18,11 +18,11 @@ def sum_returns(
 
     Args:
         steps: The buffer's rewards, dones and timeouts.
-        firsts: Each transition's place, which is `row * envs + env`.
+        firsts: Each transition's index, which is `row * envs + env`.
         reward_scale: A factor for each reward, and the size to which it is then clipped.
 
     Returns:
-        The last step's place, the return, and the discount on the value after it.
+        The last step's index, the return, and the discount on the value after it.
     """
     rewards, dones, timeouts = steps
     rows, envs = rewards.shape
@@ -45,24 +45,24 @@ def sum_returns(
 
 @entry
 def take(
-    table: np.ndarray, places: np.ndarray, mean: np.ndarray, scale: np.ndarray, limit: float
+    table: np.ndarray, indices: np.ndarray, mean: np.ndarray, scale: np.ndarray, limit: float
 ) -> np.ndarray:
-    """Return `clip((table[places] - mean) * scale)` in float32."""
-    out = np.empty((len(places), table.shape[1]), np.float32)
-    for i in range(len(places)):
+    """Return `clip((table[indices] - mean) * scale)` in float32."""
+    out = np.empty((len(indices), table.shape[1]), np.float32)
+    for i in range(len(indices)):
         for j in range(table.shape[1]):
-            value = (table[places[i], j] - mean[j]) * scale[j]
+            value = (table[indices[i], j] - mean[j]) * scale[j]
             out[i, j] = -limit if value < -limit else limit if value > limit else value
     return out
 
 
 @entry
-def steps_left(dones: np.ndarray, places: np.ndarray, newest: int) -> np.ndarray:
-    """Return how many stored steps each place's episode has from there on, its own included."""
+def steps_left(dones: np.ndarray, indices: np.ndarray, newest: int) -> np.ndarray:
+    """Return how many stored steps each index's episode has from there on, its own included."""
     rows, envs = dones.shape
-    counts = np.ones_like(places)
-    for i in range(len(places)):
-        row, env = divmod(places[i], envs)
+    counts = np.ones_like(indices)
+    for i in range(len(indices)):
+        row, env = divmod(indices[i], envs)
         while not dones[row, env] and row != newest:
             row = (row + 1) % rows
             counts[i] += 1

@@ -49,8 +49,10 @@ class Agent(NamedTuple):
 
 
 @entry
-def update(agent: Agent, batches: tuple[np.ndarray, ...], done: int, losses: np.ndarray) -> None:
-    """Make an update from each of `replay.Batches`, after `done` earlier ones.
+def update(
+    agent: Agent, batches: tuple[np.ndarray, ...], n_updates: int, losses: np.ndarray
+) -> None:
+    """Make an update from each of the stacked `batches`, after `n_updates` earlier ones.
 
     Each writes a row of `losses`: the critics' loss and, where the actor is updated too, its loss,
     its entropy and the mean temperature.
@@ -62,7 +64,7 @@ def update(agent: Agent, batches: tuple[np.ndarray, ...], done: int, losses: np.
         reward, discount = rewards[n].reshape(size), discounts[n].reshape(size)
         target = _critic_target(agent, following, reward, discount, temperature)
         losses[n, 0] = _update_critics(agent, _stack(observations[n], actions[n]), target, size)
-        if (done + n) % agent.policy_delay == 0:
+        if (n_updates + n) % agent.policy_delay == 0:
             drawn = _stack(observations[n], noises[n])
             losses[n, 1], log_probs = _update_actor(agent, drawn, temperature, size)
             losses[n, 2] = -heads.total(log_probs, size) / size

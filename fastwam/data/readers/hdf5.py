@@ -140,7 +140,9 @@ def _robomimic_facts(root: h5py.Group, version: int) -> tuple[dict[str, Any], st
     rate = kwargs.get("control_freq") if isinstance(kwargs, dict) else None
     if version > 2:  # our own files may repeat each action, so `control_freq` is not their rate
         rate = root.attrs.get("fps", None if VERSION_ATTRIBUTE in root.attrs else rate)
-    facts: dict[str, Any] = {"fps": float(rate) if isinstance(rate, Real) and rate > 0 else None}
+    facts: dict[str, Any] = {
+        "fps": float(rate) if isinstance(rate, Real) and float(rate) > 0 else None
+    }
     facts |= {} if VERSION_ATTRIBUTE in root.attrs else {"env_args": arguments}  # ours say more
     return facts, None if task is None else str(task).strip('"')
 

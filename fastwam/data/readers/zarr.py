@@ -141,7 +141,7 @@ class _Buffer:
         frame = np.rint(frame * (scale := self._scale(key)))
         if not 0 <= frame.min() <= frame.max() <= 255:
             raise InputError(f"{self._path}: data/{key} has values outside 0 to {255 // scale}.")
-        return frame.astype(np.uint8)
+        return np.asarray(frame, np.uint8)
 
     def _find_scale(self, key: str) -> int:
         """Floats run from 0 to 255, or from 0 to 1. A black frame does not tell which."""

@@ -49,9 +49,9 @@ class ChunkFiles:
         if gaps and is_needed and _is_fill(values, array.fill_value).all():
             return np.asarray(np.any(list(gaps.values()), axis=0))
         lost = np.zeros(length, bool)
-        for across, is_absent in gaps.items():
+        for place, is_absent in gaps.items():
             part = (
-                slice(i * size, (i + 1) * size) for i, size in zip(across, sizes[1:], strict=True)
+                slice(i * size, (i + 1) * size) for i, size in zip(place, sizes[1:], strict=True)
             )
             lost |= _unexplained(values[:, *part], array.fill_value, is_absent, episodes, is_needed)
         return lost

@@ -1,3 +1,0 @@
-"""Files from SB3's `save` under release 0.1.0 look for the class here."""
-
-from fastwam.policies.sac import FastSACPolicy as FastSACPolicy
