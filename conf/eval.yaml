@@ -5,7 +5,7 @@ defaults:
   - normalizer: null  # env=gym chooses one for training; a checkpoint brings its own
   - env: null
 
-checkpoint: ???  # a checkpoint or run folder, or a list of them to film side by side
+checkpoint: ???  # a checkpoint or run folder, or a list of them to compare side by side
 episodes: 50
 seed: 1000  # the run's own seed gives the episodes that it was evaluated on in training
 deterministic: true
@@ -18,7 +18,7 @@ hydra:
     name: eval
   help:
     template: |
-      Score and film a checkpoint. env and wrapper overrides apply to its stored config. Examples:
+      Score a checkpoint. env and wrapper overrides apply to its stored config. Examples:
         fastwam eval checkpoint=RUN
         fastwam eval checkpoint=RUN env.task=window-close-v3 episodes=20
         fastwam eval 'checkpoint=[RUN_A,RUN_B]'

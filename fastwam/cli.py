@@ -36,7 +36,7 @@ class Command(NamedTuple):
 COMMANDS = {
     "train": Command("train", "train a policy, or resume a run"),
     "check": Command("check", "test an env as training would build it"),
-    "eval": Command("evaluate", "score and film checkpoints"),
+    "eval": Command("evaluate", "score checkpoints, and record videos"),
     "collect": Command("collect", "record demonstrations from an expert or a checkpoint"),
     "stats": Command("stats", "compute the statistics of demonstrations"),
     "tokenizer": Command("tokenizer", "fit an action tokenizer to demonstrations"),

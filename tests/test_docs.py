@@ -16,7 +16,7 @@ from tests.data.layouts import random_columns, write_lerobot
 from tests.serving.robots import serving
 from tests.toy import write_demonstrations
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMAND = re.compile(r"^(?:fastwam |python (?=(?:train|eval)\.py))(.*)", re.MULTILINE)
 EXAMPLE = re.compile(r"^python (examples/control_loop.py) (.*)", re.MULTILINE)
 # Usage lines, and what needs a user's own files, robosuite, Push-T or Fetch.

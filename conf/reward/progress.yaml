@@ -6,7 +6,7 @@ transfer: null  # true allows a model from another task, camera or scene
 
 # For `fastwam reward`:
 method: progress
-camera: null  # which of a data set's cameras, or the name of the one that filmed plain videos
+camera: null  # which of a data set's cameras, or the name of the one that recorded plain videos
 encoder: null  # a pretrained ResNet, as timm/resnet18.a1_in1k or a folder; null trains a small one
 size: 64  # frames are resized to this square
 steps: 600

@@ -11,20 +11,20 @@ from fastwam.agents.demonstrations import stack_indices, visited_frames
 from fastwam.data.episodes import Arrays, Episode
 from fastwam.envs.normalize import FLAT_KEY
 from fastwam.envs.types import Env, Info, Reset, Step, Wrapper
-from fastwam.policies.residual import Base
+from fastwam.policies.residual import FrozenPolicy
 from fastwam.policies.spec import TASK_INDEX
 
 
-class ShiftedChunks(Wrapper):
+class ResidualWrapper(Wrapper):
     """A step plays one of `base`'s chunks, shifted by the action, and sums its rewards.
 
     Args:
         task: The index of the env's among `base`'s tasks, if that has any.
     """
 
-    def __init__(self, env: Env, base: Base, task: int) -> None:
+    def __init__(self, env: Env, base: FrozenPolicy, task: int) -> None:
         super().__init__(env)
-        self._base, self._task, self._reach = base, task, base.reach.numpy()
+        self._base, self._task, self._max_shift = base, task, base.max_shift.numpy()
         self.observation_space, self.action_space = base.observation_space, base.action_space
         self._seen: deque[Arrays] = deque(maxlen=base.spec.history)
 
@@ -35,7 +35,7 @@ class ShiftedChunks(Wrapper):
 
     def step(self, action: Any) -> Step:
         space: Any = self.env.action_space
-        chunk = self._base.limit(self._chunk + self._reach * action, self._seen[-1])
+        chunk = self._base.limit(self._chunk + self._max_shift * action, self._seen[-1])
         total, own_total, sim_steps = 0.0, 0.0, 0
         for shifted in chunk.reshape(-1, *space.shape):
             obs, reward, terminated, truncated, info = self.env.step(shifted)
@@ -57,8 +57,8 @@ class ShiftedChunks(Wrapper):
         return np.asarray(seen)
 
 
-def in_chunks(episode: Episode, base: Base, task: int) -> list[Episode]:
-    """Return a demonstration as `ShiftedChunks` would have shown it, once from each phase.
+def in_chunks(episode: Episode, base: FrozenPolicy, task: int) -> list[Episode]:
+    """Return a demonstration as `ResidualWrapper` would have shown it, once from each phase.
 
     Each action is the mean shift from the proposal to what was done. `successes` and `frames`
     keep the row of each chunk's last step.
@@ -83,7 +83,7 @@ def in_chunks(episode: Episode, base: Base, task: int) -> list[Episode]:
                 episode,
                 state={FLAT_KEY: seen[starts]},
                 final_state={FLAT_KEY: seen[-1]},
-                action={"shift": (shifts / base.reach.numpy().clip(min=1e-12)).clip(-1, 1)},
+                action={"shift": (shifts / base.max_shift.numpy().clip(min=1e-12)).clip(-1, 1)},
                 reward=None if episode.reward is None else np.add.reduceat(episode.reward, starts),
                 successes=None if episode.successes is None else episode.successes[lasts],
                 frames={
@@ -97,7 +97,7 @@ def in_chunks(episode: Episode, base: Base, task: int) -> list[Episode]:
 
 
 @torch.inference_mode()
-def _propose(base: Base, inputs: Arrays, task: int) -> tuple[np.ndarray, np.ndarray]:
+def _propose(base: FrozenPolicy, inputs: Arrays, task: int) -> tuple[np.ndarray, np.ndarray]:
     tensors = {key: torch.from_numpy(rows) for key, rows in inputs.items()}
     tensors[TASK_INDEX] = torch.full((len(next(iter(inputs.values()))),), task)
     seen, chunks = base(tensors)

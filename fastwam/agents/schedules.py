@@ -89,7 +89,7 @@ class AdaptiveSchedule:
 
 
 @dataclass
-class DrivenSetting:
+class ScheduledSetting:
     """A setting that SB3 does not schedule itself, such as the noise's scale."""
 
     name: str
@@ -101,7 +101,7 @@ class DrivenSetting:
 class ScheduleCallback(BaseCallback):
     """Keeps each setting at its schedule's value, and logs it as `schedule/<name>`."""
 
-    def __init__(self, settings: Sequence[DrivenSetting]) -> None:
+    def __init__(self, settings: Sequence[ScheduledSetting]) -> None:
         super().__init__()
         self._settings = settings
 

@@ -20,7 +20,7 @@ from fastwam.envs.types import Env, layers_of
 from fastwam.errors import FastwamError, InputError
 from fastwam.runs.folder import RunFolder
 from fastwam.training.agents import buffer_size
-from fastwam.training.envs import EnvRecipe
+from fastwam.training.envs import EnvFactory
 from fastwam.training.request import read_request
 from fastwam.training.setup import Setup
 
@@ -35,15 +35,15 @@ def main(cfg: DictConfig) -> None:
     torch.set_num_threads(settings.threads)
 
     with Job.claim("check", request) as job:
-        recipe = EnvRecipe(settings.env, settings.wrapper, job.run.path).without_filming()
+        factory = EnvFactory(settings.env, settings.wrapper, job.run.path).without_recorders()
         findings: list[Finding] = []
         with ExitStack() as cleanup:
-            envs = [cleanup.enter_context(closing(env)) for env in recipe.stacks("wrappers")[0]]
+            envs = [cleanup.enter_context(closing(env)) for env in factory.stacks("wrappers")[0]]
             job.begin(request.config)
-            for index, (name, env) in enumerate(zip(recipe.tasks, envs, strict=True)):
+            for index, (name, env) in enumerate(zip(factory.tasks, envs, strict=True)):
                 log.info("\n%s, innermost first:\n%s\n", name, _describe_layers(env))
                 steps = settings.eval.max_steps
-                found = check_hardware(env) if recipe.is_real else check_env(env, steps)
+                found = check_hardware(env) if factory.is_real else check_env(env, steps)
                 findings += map(_shown, found)
                 frame = job.run.path / f"frame{f'_{index}' if envs[1:] else ''}.png"
                 findings.append(_shown(_rendering(env, settings.video, frame)))

@@ -22,11 +22,11 @@ from fastwam.envs.experts import MetaWorldExpert
 from fastwam.envs.metaworld import MetaWorldEnv
 from fastwam.envs.types import Env
 from fastwam.errors import InputError, require_count
-from fastwam.evaluation.player import OneEnv, Player
 from fastwam.evaluation.recorder import Recorder
+from fastwam.evaluation.runner import EpisodeRunner, OneEnv
 from fastwam.policies.policy import Predictor
 from fastwam.runs.files import require_free_file
-from fastwam.training.envs import STACKS, EnvRecipe, with_wrappers
+from fastwam.training.envs import STACKS, EnvFactory, with_wrappers
 
 log = logging.getLogger(__name__)
 
@@ -64,26 +64,28 @@ def main(cfg: DictConfig) -> None:
             if request.config["env"] is None:
                 raise InputError("env=none has nothing to record.")
             trained = None
-            recipe = EnvRecipe(request.config["env"], request.config["wrapper"], job.run.path)
+            factory = EnvFactory(request.config["env"], request.config["wrapper"], job.run.path)
         else:
             path = Path(settings.checkpoint).expanduser()
             loaded = StoredPolicy.load(path, request, settings, job.run, "wrappers")
-            if loaded.recipe is None:
+            if loaded.factory is None:
                 raise InputError(f"{path} was trained without a simulator. Choose an env=.")
-            trained, recipe = loaded.policy, loaded.recipe
+            trained, factory = loaded.policy, loaded.factory
         if settings.frames:
-            recipe = replace(recipe, env=with_wrappers(recipe.env, ["camera"]))
+            factory = replace(factory, env=with_wrappers(factory.env, ["camera"]))
 
         with ExitStack() as cleanup:
-            envs = [cleanup.enter_context(closing(env)) for env in recipe.stacks("wrappers")[0]]
+            envs = [cleanup.enter_context(closing(env)) for env in factory.stacks("wrappers")[0]]
             recorders = {
                 each.name: Recorder(
-                    Player(OneEnv(env), settings.deterministic, settings.max_steps, task=each.name),
+                    EpisodeRunner(
+                        OneEnv(env), settings.deterministic, settings.max_steps, task=each.name
+                    ),
                     trained or _expert(env, each),
                 )
-                for each, env in zip(recipe.each, envs, strict=True)
+                for each, env in zip(factory.each, envs, strict=True)
             }
-            stored, total = _in_use(recipe), settings.episodes * len(recorders)
+            stored, total = _in_use(factory), settings.episodes * len(recorders)
             job.begin(own | stored)
             max_failures = None if settings.keep_failures else settings.max_failures
             recordings = chain.from_iterable(
@@ -91,10 +93,10 @@ def main(cfg: DictConfig) -> None:
                 for recorder in recorders.values()
             )
             counted = _with_progress(recordings, total)
-            write_recordings(out, counted, recipe.name, stored, settings.overwrite)
+            write_recordings(out, counted, factory.name, stored, settings.overwrite)
 
         job.run.write_result(
-            "finished", task=recipe.name, out=str(out), kept=total, **_rates(recorders)
+            "finished", task=factory.name, out=str(out), kept=total, **_rates(recorders)
         )
         log.info("Wrote %d episodes to %s", total, out)
 
@@ -117,15 +119,15 @@ def _rates(recorders: Mapping[str, Recorder]) -> dict[str, Any]:
     return result
 
 
-def _expert(env: Env, recipe: EnvRecipe) -> Predictor:
+def _expert(env: Env, factory: EnvFactory) -> Predictor:
     if not isinstance(env.unwrapped, MetaWorldEnv):
-        raise InputError(f"{recipe.name} has no scripted expert. Record a checkpoint= instead.")
-    return MetaWorldExpert(recipe.name)
+        raise InputError(f"{factory.name} has no scripted expert. Record a checkpoint= instead.")
+    return MetaWorldExpert(factory.name)
 
 
-def _in_use(recipe: EnvRecipe) -> EnvSettings:
-    names = [name for stack in STACKS for name in recipe.env[stack]]
-    return {"env": dict(recipe.env), "wrapper": {name: recipe.wrapper[name] for name in names}}
+def _in_use(factory: EnvFactory) -> EnvSettings:
+    names = [name for stack in STACKS for name in factory.env[stack]]
+    return {"env": dict(factory.env), "wrapper": {name: factory.wrapper[name] for name in names}}
 
 
 def _with_progress(recordings: Iterable[Recording], total: int) -> Iterator[Recording]:

@@ -1,4 +1,4 @@
-"""`fastwam eval`: score checkpoints on seeded episodes, and film them."""
+"""`fastwam eval`: score checkpoints on seeded episodes, and record videos."""
 
 import logging
 import os
@@ -9,19 +9,19 @@ from typing import Any
 import torch
 from omegaconf import DictConfig
 
-from fastwam.commands.filming import film
 from fastwam.commands.job import Job
 from fastwam.commands.stored import StoredPolicy, own_config
+from fastwam.commands.videos import record_videos
 from fastwam.config.request import Request
 from fastwam.config.settings import EvalSettings, parse
 from fastwam.errors import InputError
-from fastwam.evaluation.held_out import HeldOut, compare_with_baseline
-from fastwam.evaluation.player import OneEnv, Player, Rollout, declared_aggregations
+from fastwam.evaluation.held_out import HeldOutEvaluator, compare_with_baseline
+from fastwam.evaluation.runner import EpisodeRunner, OneEnv, Rollout, declared_aggregations
 from fastwam.evaluation.scores import SUCCESS_FIELDS, Evaluation, describe_scores, describe_tasks
 from fastwam.policies.layout import Layout
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.seeds import first_evaluation_seed
-from fastwam.training.envs import EnvRecipe
+from fastwam.training.envs import EnvFactory
 from fastwam.training.held_out import held_out_episodes
 
 log = logging.getLogger(__name__)
@@ -54,33 +54,33 @@ def main(cfg: DictConfig) -> None:
         ]
         for candidate in candidates:
             _set_timing(candidate, settings)
-        if len(paths) > 1 and any(candidate.recipe is None for candidate in candidates):
+        if len(paths) > 1 and any(candidate.factory is None for candidate in candidates):
             raise InputError("Checkpoints without a simulator are evaluated one at a time.")
         job.begin(request.config)
 
         results = [_score(candidate, settings, run) for candidate in candidates]
         run.write_result("finished", **results[0] if len(results) == 1 else {"results": results})
-        players = {
-            name: (candidate.policy, candidate.recipe)
+        runners = {
+            name: (candidate.policy, candidate.factory)
             for name, candidate in zip(_short_names(paths), candidates, strict=True)
-            if candidate.recipe is not None
+            if candidate.factory is not None
         }
         max_steps = max(candidate.stored["eval"]["max_steps"] for candidate in candidates)
-        for video in film(players, settings, run, settings.deterministic, max_steps):
+        for video in record_videos(runners, settings, run, settings.deterministic, max_steps):
             log.info("Video   %s", video)
         log.info("Result  %s", run.result)
 
 
 def _set_timing(candidate: StoredPolicy, settings: EvalSettings) -> None:
     policy = candidate.policy
-    if settings.delay and (candidate.recipe is None or policy.is_recurrent):
+    if settings.delay and (candidate.factory is None or policy.is_recurrent):
         raise InputError("delay needs a simulator, and a policy that is not recurrent.")
     policy.spec, policy.delay = policy.spec.executing(settings.execute), settings.delay
 
 
 def _score_held_out(candidate: StoredPolicy, run: RunFolder) -> dict[str, Any]:
     checkpoint, layout = candidate.checkpoint, Layout(**candidate.checkpoint.read("layout.json"))
-    held_out = HeldOut(held_out_episodes(checkpoint), layout)
+    held_out = HeldOutEvaluator(held_out_episodes(checkpoint), layout)
     scores = {"metrics": held_out.errors(candidate.policy), **_clipping(candidate)}
     held_out.plot(candidate.policy, run.predictions)
     log.info("%s: %s\nPlot    %s", checkpoint.path, describe_scores(scores), run.predictions)
@@ -96,28 +96,28 @@ def _clipping(candidate: StoredPolicy) -> dict[str, Any]:
 
 
 def _play(
-    candidate: StoredPolicy, recipe: EnvRecipe, settings: EvalSettings
+    candidate: StoredPolicy, factory: EnvFactory, settings: EvalSettings
 ) -> tuple[Evaluation, dict[str, dict[str, float]]]:
     """Return the episodes of each task in turn, and their metrics."""
     rollouts: list[Rollout] = []
     first_seed, limit = first_evaluation_seed(settings.seed), candidate.stored["eval"]["max_steps"]
-    for each in recipe.each:
+    for each in factory.each:
         with closing(OneEnv(each.evaluation_env())) as envs:
-            player = Player(envs, settings.deterministic, limit, task=each.name)
-            rollouts += player.play(candidate.policy, first_seed, settings.episodes)
+            runner = EpisodeRunner(envs, settings.deterministic, limit, task=each.name)
+            rollouts += runner.play(candidate.policy, first_seed, settings.episodes)
             declared = declared_aggregations(envs)
     return Evaluation(rollouts), Evaluation(rollouts).aggregate(declared)
 
 
 def _score(candidate: StoredPolicy, settings: EvalSettings, run: RunFolder) -> dict[str, Any]:
-    if candidate.recipe is None:
+    if candidate.factory is None:
         return _score_held_out(candidate, run)
-    evaluation, metrics = _play(candidate, candidate.recipe, settings)
+    evaluation, metrics = _play(candidate, candidate.factory, settings)
     scores, intervals, columns = evaluation.scores(), evaluation.intervals(), evaluation.columns()
     tasks = {"tasks": each} if (each := evaluation.task_scores()) else {}
     log.info(
         "%s on %s, %d episodes%s%s",
-        *(candidate.checkpoint.path, candidate.recipe.name, settings.episodes),
+        *(candidate.checkpoint.path, candidate.factory.name, settings.episodes),
         *(" a task" if tasks else "", describe_tasks(tasks)),
     )
     for name in (name for name in _LABELS if name in scores):
@@ -130,7 +130,7 @@ def _score(candidate: StoredPolicy, settings: EvalSettings, run: RunFolder) -> d
 
     return {
         "checkpoint": str(candidate.checkpoint.path),
-        "task": candidate.recipe.name,
+        "task": candidate.factory.name,
         "step": candidate.checkpoint.manifest["step"],
         **scores,
         **tasks,

@@ -18,7 +18,7 @@ from fastwam.policies.stored import read_policy
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.trust import require_trusted
-from fastwam.training.envs import ABOUT_ENV, EnvRecipe, with_wrappers
+from fastwam.training.envs import ABOUT_ENV, EnvFactory, with_wrappers
 
 ENV_GROUPS = ("env", "wrapper")
 _SHAPING = ("camera", "arm_state", "frame_stack")  # a policy needs these under any env
@@ -38,7 +38,7 @@ class StoredPolicy:
     checkpoint: Checkpoint
     stored: Config
     policy: Policy
-    recipe: EnvRecipe | None
+    factory: EnvFactory | None
 
     @classmethod
     def load(
@@ -64,10 +64,10 @@ class StoredPolicy:
         if config["env"] is None:
             return cls(checkpoint, stored, policy, None)
 
-        recipe = EnvRecipe(config["env"], config["wrapper"], run.path)
-        recipe = recipe.at(checkpoint.manifest.get("scheduled", {}))
+        factory = EnvFactory(config["env"], config["wrapper"], run.path)
+        factory = factory.at(checkpoint.manifest.get("scheduled", {}))
         policy = policy if task is None else policy.for_task(task)
-        for each in recipe.each:
+        for each in factory.each:
             with closing(each.stack(stack)[0]) as env:
                 if (trained := describe_spaces(policy)) != (given := describe_spaces(env)):
                     raise InputError(f"{path} maps {trained}, but {each.name} needs {given}.")
@@ -75,7 +75,7 @@ class StoredPolicy:
                 if settings.video.episodes:
                     open_camera(env, settings.video.resolution, settings.video.camera).close()
             policy.on(each.name)  # refuses a task that it does not know
-        return cls(checkpoint, stored, policy, recipe)
+        return cls(checkpoint, stored, policy, factory)
 
 
 def _override_env(stored: Config, request: Request) -> Config:

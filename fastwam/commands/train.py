@@ -11,7 +11,6 @@ import torch
 from omegaconf import DictConfig
 from stable_baselines3.common.callbacks import BaseCallback
 
-from fastwam.commands.filming import film
 from fastwam.commands.next_steps import summary
 from fastwam.commands.run_record import (
     begin_record,
@@ -19,6 +18,7 @@ from fastwam.commands.run_record import (
     recording_result,
     require_same_parent,
 )
+from fastwam.commands.videos import record_videos
 from fastwam.config.nodes import Config, build, flatten
 from fastwam.config.request import Request
 from fastwam.config.resume import Plan, plan_run
@@ -29,16 +29,16 @@ from fastwam.evaluation.callback import EvalMetricCallback
 from fastwam.evaluation.scores import SCORE_FIELDS
 from fastwam.policies.policy import Policy
 from fastwam.policies.stored import read_policy
-from fastwam.runs.board import Board
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.log import RunLog
+from fastwam.runs.logger import RunLogger
 from fastwam.runs.progress import ProgressDisplay
 from fastwam.runs.secrets import without_credentials
 from fastwam.runs.trackers import Tracker, check_tracker
-from fastwam.training.agents import Traits
+from fastwam.training.agents import AlgorithmTraits
 from fastwam.training.checkpoints import BestCheckpointCallback, CheckpointCallback, open_best
-from fastwam.training.envs import EnvRecipe
+from fastwam.training.envs import EnvFactory
 from fastwam.training.imitation import build_imitation
 from fastwam.training.progress import EvalLogCallback, ProgressCallback
 from fastwam.training.reinforcement import build_reinforcement
@@ -73,11 +73,11 @@ def train(request: Request) -> float | None:
 
         with ExitStack() as envs:
             setup = Setup(plan.config, settings, folder, open_last(folder, plan), envs)
-            board = learn(build_run(setup), plan, request, run_log, cleanup)
+            logger = learn(build_run(setup), plan, request, run_log, cleanup)
         del setup
         gc.collect()  # the simulators and the replay buffer make room for the video's own
         checkpoint = open_best(folder) or Checkpoint.open(folder.last)
-        videos = _record_videos(settings, plan.config, folder, checkpoint, board)
+        videos = _record_videos(settings, plan.config, folder, checkpoint, logger)
         log.info("%s", summary(folder, plan.config, request, checkpoint, videos))
         return _objective(folder.read_result(), settings)
 
@@ -85,11 +85,11 @@ def train(request: Request) -> float | None:
 def build_run(setup: Setup) -> Run:
     """Build the envs or the data, the normalizer and the agent. This writes nothing."""
     require_same_parent(setup)
-    imitates = Traits.of(setup.settings.algo).imitates
+    imitates = AlgorithmTraits.of(setup.settings.algo).imitates
     return build_imitation(setup) if imitates else build_reinforcement(setup)
 
 
-def learn(run: Run, plan: Plan, request: Request, run_log: RunLog, cleanup: ExitStack) -> Board:
+def learn(run: Run, plan: Plan, request: Request, run_log: RunLog, cleanup: ExitStack) -> RunLogger:
     """Run the agent's `learn` with its callbacks. Return its logger, which `cleanup` closes."""
     settings, agent, eval_log = run.setup.settings, run.agent, EvalLogCallback(run)
     evaluation = EvalMetricCallback(
@@ -105,7 +105,7 @@ def learn(run: Run, plan: Plan, request: Request, run_log: RunLog, cleanup: Exit
     users = {name: _user_callback(name, node) for name, node in settings.callbacks.items() if node}
     checkpoints = CheckpointCallback(run, evaluation, eval_log, users)
     begin_record(run, checkpoints, plan, request, run_log)
-    agent.set_logger(board := cleanup.enter_context(closing(_open_board(run.setup))))
+    agent.set_logger(logger := cleanup.enter_context(closing(_open_logger(run.setup))))
 
     is_plain = request.sweep_dir is not None
     display = ProgressDisplay(settings.steps, agent.num_timesteps, eval_log.latest_score, is_plain)
@@ -116,7 +116,7 @@ def learn(run: Run, plan: Plan, request: Request, run_log: RunLog, cleanup: Exit
         if not evaluation.solved and (steps := settings.steps - agent.num_timesteps) > 0:
             agent.learn(steps, callbacks, reset_num_timesteps=False)
             checkpoints.save()
-    return board
+    return logger
 
 
 def _user_callback(name: str, node: Any) -> BaseCallback:
@@ -142,14 +142,14 @@ def _check_request(request: Request, settings: TrainSettings) -> None:
         check_tracker(settings.tracker)
 
 
-def _open_board(setup: Setup) -> Board:
+def _open_logger(setup: Setup) -> RunLogger:
     shown, name = dict(flatten(without_credentials(setup.config))), setup.settings.tracker
-    board = Board(
+    logger = RunLogger(
         setup.folder.tensorboard, Tracker(name, setup.folder.path, shown) if name else None
     )
     if setup.last is None:
-        board.add_hyperparameters(shown, [f"eval/{score}" for score in SCORE_FIELDS])
-    return board
+        logger.add_hyperparameters(shown, [f"eval/{score}" for score in SCORE_FIELDS])
+    return logger
 
 
 def _objective(record: dict[str, Any], settings: TrainSettings) -> float | None:
@@ -163,20 +163,24 @@ def _objective(record: dict[str, Any], settings: TrainSettings) -> float | None:
 
 
 def _record_videos(
-    settings: TrainSettings, config: Config, folder: RunFolder, checkpoint: Checkpoint, board: Board
+    settings: TrainSettings,
+    config: Config,
+    folder: RunFolder,
+    checkpoint: Checkpoint,
+    logger: RunLogger,
 ) -> list[Path]:
     if not settings.video.episodes or settings.env is None:
         return []
     loaded = read_policy(checkpoint, settings.device, trust=True, config=config)
     policy = Policy.of(loaded.spec, loaded.actor)
-    recipe = EnvRecipe(settings.env, settings.wrapper, folder.path)
-    videos = film(
-        {"": (policy, recipe.at(checkpoint.manifest.get("scheduled", {})))},
+    factory = EnvFactory(settings.env, settings.wrapper, folder.path)
+    videos = record_videos(
+        {"": (policy, factory.at(checkpoint.manifest.get("scheduled", {})))},
         settings,
         folder,
         settings.eval.deterministic,
         settings.eval.max_steps,
     )
     if videos:
-        board.add_video("eval/video", videos[0], folder.read_result()["steps"])
+        logger.add_video("eval/video", videos[0], folder.read_result()["steps"])
     return videos

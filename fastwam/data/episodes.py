@@ -6,7 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from fastwam.data.footage import Footage
+from fastwam.data.video_source import VideoSource
 from fastwam.errors import InputError
 
 Arrays = dict[str, np.ndarray]
@@ -131,7 +131,7 @@ class Episode:
 
     def _frames_at(self, camera: str, steps: np.ndarray) -> Callable[[], np.ndarray]:
         source = self.frames.sources[camera] if isinstance(self.frames, LazyFrames) else None
-        if isinstance(source, Footage):
+        if isinstance(source, VideoSource):
             return source.take(steps)
         return lambda: self.frames[camera][steps]
 

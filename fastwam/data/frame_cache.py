@@ -24,7 +24,7 @@ from filelock import FileLock
 
 from fastwam.data.cache_space import ENTRY_SUFFIX, CacheSpace, Claim
 from fastwam.data.episodes import Episode, LazyFrames
-from fastwam.data.footage import Footage, Resolution, forget_blocks, resize_frames
+from fastwam.data.video_source import Resolution, VideoSource, forget_blocks, resize_frames
 from fastwam.errors import InputError
 from fastwam.runs.installation import cache_folder
 from fastwam.runs.log import AT_ONCE
@@ -42,20 +42,20 @@ _ADVICE = "FASTWAM_CACHE chooses another folder, and smaller frames or fewer epi
 @dataclass(frozen=True)
 class _Entry:
     path: Path
-    footage: Footage
+    video_source: VideoSource
     resolution: Resolution
     claim: Claim  # which lasts as long as some episode holds one of its entries
 
     @property
     def size(self) -> int:
-        return self.footage.length * 3 * self.resolution[0] * self.resolution[1] + _DIGEST_SIZE
+        return self.video_source.length * 3 * self.resolution[0] * self.resolution[1] + _DIGEST_SIZE
 
     def is_whole(self) -> bool:
         return self.path.exists() and self.path.stat().st_size == self.size
 
     def __call__(self) -> np.ndarray:
         """Map the frames. The map holds a file descriptor, and their memory, while it is kept."""
-        shape = (self.footage.length, *reversed(self.resolution), 3)
+        shape = (self.video_source.length, *reversed(self.resolution), 3)
         return np.memmap(self.path, np.uint8, "r", shape=shape)
 
     def digest(self) -> bytes:
@@ -69,7 +69,7 @@ class _Entry:
             if self.is_whole():  # another run got there first
                 return
             try:
-                frames = self.footage.stream(self.resolution)
+                frames = self.video_source.stream(self.resolution)
                 with unfinished.open("wb") as file, closing(frames):
                     for pixels in (frame.tobytes() for frame in frames):
                         if cancelled.is_set():
@@ -89,12 +89,12 @@ def with_scaled_frames(
 ) -> list[Episode]:
     """Return `episodes` with just those cameras, whose frames are then quick to look up."""
     sources: list[dict[str, Callable[[], np.ndarray]]] = [{} for _ in episodes]
-    uncached: list[tuple[int, str, Footage]] = []
+    uncached: list[tuple[int, str, VideoSource]] = []
     # Episodes that lie side by side in a file are decoded in turn, so each block is read once.
     in_turn = sorted(enumerate(episodes), key=lambda x: (x[1].about.source, x[1].number or 0))
     for camera, (index, episode) in product(cameras, in_turn):
         found = _source(episode, camera)
-        if isinstance(found, Footage):
+        if isinstance(found, VideoSource):
             uncached.append((index, camera, found))
         elif isinstance(found, _Entry) and found.resolution == resolution:
             sources[index][camera] = found
@@ -102,7 +102,9 @@ def with_scaled_frames(
             frames = resize_frames(episode.frames[camera], resolution)
             is_mapped = isinstance(frames, np.memmap)  # which would keep its file open
             sources[index][camera] = partial(np.asarray, np.array(frames) if is_mapped else frames)
-    entries = _cached([footage for *_, footage in uncached], resolution) if uncached else []
+    entries = (
+        _cached([video_source for *_, video_source in uncached], resolution) if uncached else []
+    )
     for (index, camera, _), entry in zip(uncached, entries, strict=True):
         sources[index][camera] = entry
     return [
@@ -120,7 +122,7 @@ def frames_digest(episode: Episode, camera: str) -> bytes:
 
 def stored_resolution(episode: Episode, camera: str) -> Resolution:
     """Return that of a camera's frames, for the cost of the first."""
-    if not isinstance(found := _source(episode, camera), Footage):
+    if not isinstance(found := _source(episode, camera), VideoSource):
         height, width = episode.frames[camera].shape[1:3]
     else:
         with closing(found.stream()) as frames:
@@ -128,18 +130,18 @@ def stored_resolution(episode: Episode, camera: str) -> Resolution:
     return width, height
 
 
-def _cached(footage: Sequence[Footage], resolution: Resolution) -> list[_Entry]:
+def _cached(video_source: Sequence[VideoSource], resolution: Resolution) -> list[_Entry]:
     """Return an entry for each, after downloading and decoding what the cache lacks."""
-    for download in {each.download for each in footage if each.download}:
-        download(file for each in footage for file in each.files)
+    for download in {each.download for each in video_source if each.download}:
+        download(file for each in video_source for file in each.files)
     space, stamp = _space(cache_folder() / "frames"), cache(_stamp)
-    facts = ((_VERSION, [*map(stamp, x.files)], x.part, x.length, resolution) for x in footage)
+    facts = ((_VERSION, [*map(stamp, x.files)], x.part, x.length, resolution) for x in video_source)
     names = [hashlib.sha256(repr(each).encode()).hexdigest() for each in facts]
     try:
         claim = space.claim(names)
         entries = [
             _Entry(space.folder / f"{name}{ENTRY_SUFFIX}", each, resolution, claim)
-            for name, each in zip(names, footage, strict=True)
+            for name, each in zip(names, video_source, strict=True)
         ]
         missing = list({entry.path: entry for entry in entries if not entry.is_whole()}.values())
         space.make_room(sum(entry.size for entry in missing))
@@ -186,7 +188,7 @@ def _stamp(path: Path) -> str:
 
 def _fill(folder: Path, entries: Sequence[_Entry]) -> None:
     needed, free = sum(entry.size for entry in entries), shutil.disk_usage(folder).free
-    total = sum(entry.footage.length for entry in entries)
+    total = sum(entry.video_source.length for entry in entries)
     plan = f"{total:,} frames, which take {needed / 1e9:,.3g} GB in {folder}"
     if needed > free:
         raise InputError(f"The cache needs {plan}, but {free / 1e9:,.3g} GB is free. {_ADVICE}")
@@ -199,7 +201,7 @@ def _fill(folder: Path, entries: Sequence[_Entry]) -> None:
             jobs = [pool.submit(entry.write, cancelled) for entry in entries]
             for entry, job in zip(entries, jobs, strict=True):
                 job.result()
-                display.update(done := done + entry.footage.length)
+                display.update(done := done + entry.video_source.length)
     finally:
         cancelled.set()
         pool.shutdown(cancel_futures=True)

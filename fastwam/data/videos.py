@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from fastwam.data.episodes import Episode
-from fastwam.data.footage import Resolution
 from fastwam.data.frame_cache import stored_resolution, with_scaled_frames
 from fastwam.data.readers.checks import reading
 from fastwam.data.readers.video import probe_video, read_frames
+from fastwam.data.video_source import Resolution
 from fastwam.errors import InputError
 
 SUFFIXES = (

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from fastwam.envs.monitor import Tally
+from fastwam.envs.monitor import EpisodeStats
 from fastwam.envs.success import SuccessSignal
 from fastwam.envs.types import Env
 from fastwam.runs.seeds import own_randomness
@@ -30,7 +30,7 @@ class _Trial:
 
     observations: list[Any]
     rewards: list[float] = field(default_factory=list)
-    tally: Tally = field(default_factory=Tally)
+    stats: EpisodeStats = field(default_factory=EpisodeStats)
     terminated: bool = False
     truncated: bool = False
     reset_seconds: float = 0.0
@@ -73,7 +73,7 @@ def _play(env: Env, seed: int, steps: int, global_seed: int = 0) -> _Trial:
             if len(trial.observations) <= _KEPT_STEPS:
                 trial.observations.append(deepcopy(obs))
             trial.rewards.append(float(reward))
-            trial.tally.add(reward, info, SuccessSignal())
+            trial.stats.add(reward, info, SuccessSignal())
     return trial
 
 
@@ -124,8 +124,8 @@ def _ending(trial: _Trial) -> Finding:
 
 
 def _success(trial: _Trial) -> Finding:
-    if trial.tally.success_any is None:
+    if trial.stats.success_any is None:
         return Finding("Success", "warning", "there is no signal, so runs report only the return")
-    if trial.tally.success_final:
+    if trial.stats.success_final:
         return Finding("Success", "warning", "random actions end in success")
     return Finding("Success", "ok", "there is a signal, and random actions end without it")

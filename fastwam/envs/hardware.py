@@ -27,7 +27,7 @@ def is_known_simulator(target: str, env: Env) -> bool:
 def open_hardware(settings: Mapping[str, Any], make: Callable[[], Env]) -> Env:
     """Return the one env that `make` opens. It stays open until `closing_hardware` ends.
 
-    Training, evaluation and filming each put their own wrappers on it, and close those.
+    Training, evaluation and videos each put their own wrappers on it, and close those.
     """
     if not _open:
         env = make()

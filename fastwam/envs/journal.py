@@ -1,7 +1,6 @@
 """Seeds each training episode, and remembers enough of it to play it again."""
 
 from collections.abc import Mapping
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -43,10 +42,9 @@ class EpisodeJournal(Wrapper):
 
     def step(self, action: Any) -> Step:
         self._actions.append(np.array(action))
-        obs, reward, terminated, truncated, info = self.env.step(action)
-        # SB3 keeps the last observation across a reset, and some envs reuse their array.
-        self._obs = deepcopy(obs) if terminated or truncated else obs
-        return self._obs, reward, terminated, truncated, info
+        result = self.env.step(action)
+        self._obs = result[0]
+        return result
 
     def set_parameter(self, layer: str, name: str, value: Any) -> None:
         """Set an attribute of one of the stack's wrappers."""

@@ -18,7 +18,7 @@ def own_reward(reward: SupportsFloat, info: Info) -> float:
 
 
 @dataclass
-class Tally:
+class EpisodeStats:
     """One episode's running totals. Success stays None while the env has given no signal."""
 
     total_reward: float = 0.0
@@ -76,11 +76,11 @@ class EpisodeMonitor(Wrapper):
         self._meter = None if (source := next(inner, source)) is env else _RewardMeter(source)
         self._success = SuccessSignal(env)
         self._timesteps = 0
-        self._tally = Tally()
+        self._stats = EpisodeStats()
         self._created = self._started = time.perf_counter()
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
-        self._tally = Tally()
+        self._stats = EpisodeStats()
         self._started = time.perf_counter()
         result = self.env.reset(seed=seed, options=options)
         if self._meter is not None:
@@ -93,26 +93,26 @@ class EpisodeMonitor(Wrapper):
         earned = None if self._meter is None else self._meter.take()
         if earned is not None and earned != own_reward(reward, info):
             info = {**info, "base_reward": earned}
-        self._tally.add(reward, info, self._success)
+        self._stats.add(reward, info, self._success)
         info = {**info, "total": {"timesteps": self._timesteps}}
-        if self._tally.success_final is not None:
-            info["is_success"] = self._tally.success_final
+        if self._stats.success_final is not None:
+            info["is_success"] = self._stats.success_final
         if terminated or truncated:
             info["episode"] = self._summary()
             obs = deepcopy(obs)  # a VecEnv keeps it past the reset, which may reuse the array
         return obs, reward, terminated, truncated, info
 
     def _summary(self) -> Info:
-        tally, now = self._tally, time.perf_counter()
+        stats, now = self._stats, time.perf_counter()
         summary: Info = {
-            "return": tally.total_reward,
-            "length": tally.length,
+            "return": stats.total_reward,
+            "length": stats.length,
             "duration": now - self._started,
-            "r": tally.total_reward,
-            "l": tally.length,
+            "r": stats.total_reward,
+            "l": stats.length,
             "t": now - self._created,  # SB3 counts from the monitor's creation
         }
-        if tally.success_any is not None:
-            summary["success"] = tally.success_any
-            summary["success_final"] = bool(tally.success_final)
+        if stats.success_any is not None:
+            summary["success"] = stats.success_any
+            summary["success_final"] = bool(stats.success_final)
         return summary

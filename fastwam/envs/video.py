@@ -51,15 +51,15 @@ class VideoFile:
 
 
 class VideoRecorder(Wrapper):
-    """Films each episode, from its reset to its last step, into an mp4 of its own.
+    """Records each episode, from its reset to its last step, into an mp4 of its own.
 
     Args:
-        env: The env to film.
+        env: The env to record.
         save_dir: Where the files go. Nothing in it is overwritten.
         resolution: (width, height), or None for the env's own.
         fps: Frames a second, at one frame a step.
         camera: A camera's name, or None for the env's usual view.
-        enabled: Whether to film. A change to the attribute takes effect at the next reset.
+        enabled: Whether to record. A change to the attribute takes effect at the next reset.
 
     Attributes:
         paths: The files so far.

@@ -12,9 +12,9 @@ from fastwam.envs.monitor import EpisodeMonitor
 from fastwam.envs.normalize import ObservationNormalizer
 from fastwam.envs.types import Env
 from fastwam.errors import require_count
-from fastwam.evaluation.evaluator import WORST, EvalResult, Evaluator, Watcher, crosses
-from fastwam.evaluation.held_out import HeldOut
-from fastwam.evaluation.player import MAX_EPISODE_STEPS, Player
+from fastwam.evaluation.evaluator import WORST, EvalResult, Evaluator, MetricSchedule, crosses
+from fastwam.evaluation.held_out import HeldOutEvaluator
+from fastwam.evaluation.runner import MAX_EPISODE_STEPS, EpisodeRunner
 from fastwam.policies.actors import StepActor
 from fastwam.policies.policy import Policy, Predictor
 
@@ -29,7 +29,7 @@ class EvalMetricCallback(EvalCallback):
 
     Args:
         eval_env: An env. In its place, an `Evaluator` brings its own tasks, episodes, schedules and
-            rule for stopping, and a `HeldOut` scores demonstrations.
+            rule for stopping, and a `HeldOutEvaluator` scores demonstrations.
         seed: Decides the episodes.
         schedules: Adaptive schedules by name. Those that the model holds, as its learning rate or
             clip range, are found anyway, and so are the copies that SB3's `load` makes of them.
@@ -54,7 +54,7 @@ class EvalMetricCallback(EvalCallback):
 
     def __init__(
         self,
-        eval_env: Env | VecEnv | Evaluator | HeldOut,
+        eval_env: Env | VecEnv | Evaluator | HeldOutEvaluator,
         callback_on_new_best: BaseCallback | None = None,
         callback_after_eval: BaseCallback | None = None,
         n_eval_episodes: int = 5,
@@ -67,7 +67,7 @@ class EvalMetricCallback(EvalCallback):
         warn: bool = True,
         *,
         seed: int = 0,
-        schedules: Mapping[str, Watcher] | None = None,
+        schedules: Mapping[str, MetricSchedule] | None = None,
         stop_at: float | None = None,
         confirm_episodes: int = 0,
         evaluate_at_end: bool = False,
@@ -78,8 +78,8 @@ class EvalMetricCallback(EvalCallback):
     ) -> None:
         require_count("n_eval_episodes", n_eval_episodes)
         self._own_evaluator: Evaluator | None = None
-        self._evaluator: Evaluator | HeldOut
-        if isinstance(eval_env, Evaluator | HeldOut):
+        self._evaluator: Evaluator | HeldOutEvaluator
+        if isinstance(eval_env, Evaluator | HeldOutEvaluator):
             EventCallback.__init__(self, callback_after_eval, verbose)
             self._evaluator, self.eval_freq = eval_env, eval_freq
             self.callback_on_new_best = callback_on_new_best
@@ -96,10 +96,10 @@ class EvalMetricCallback(EvalCallback):
             # The policy normalises with the training env's statistics, so the episodes stay raw.
             normalized = unwrap_vec_normalize(self.eval_env)
             raw_envs = self.eval_env if normalized is None else normalized.venv
-            player = Player(raw_envs, deterministic, max_episode_steps, render)
+            runner = EpisodeRunner(raw_envs, deterministic, max_episode_steps, render)
             raw_folder = None if log_path is None else Path(log_path)
             self._evaluator = self._own_evaluator = Evaluator(
-                [player], seed, n_eval_episodes, stop_at, confirm_episodes, raw_folder
+                [runner], seed, n_eval_episodes, stop_at, confirm_episodes, raw_folder
             )
             self.aggregations = self._evaluator.aggregations
         self._best_folder = None if best_model_save_path is None else Path(best_model_save_path)
@@ -145,10 +145,12 @@ class EvalMetricCallback(EvalCallback):
             for name, value in vars(self.model).items():
                 while hasattr(value, "value_schedule"):  # SB3's FloatSchedule, once more per load
                     value = value.value_schedule
-                if isinstance(value, Watcher) and all(value is not s for s in schedules.values()):
+                if isinstance(value, MetricSchedule) and all(
+                    value is not s for s in schedules.values()
+                ):
                     schedules[f"model.{name}" if name in schedules else name] = value
-            self._own_evaluator.watch(schedules)
-            self._own_evaluator.rehearse(self._policy())
+            self._own_evaluator.follow(schedules)
+            self._own_evaluator.check_metrics(self._policy())
         if self.callback_on_new_best is not None:
             self.callback_on_new_best.init_callback(self.model)
         self._started, self.eval_seconds = time.perf_counter(), 0.0
@@ -202,7 +204,7 @@ class EvalMetricCallback(EvalCallback):
         assert isinstance(self._evaluator, Evaluator)
         normalizer = ObservationNormalizer.of(self.model.get_vec_normalize_env())
         actor = StepActor(self.model.policy, normalizer)
-        return Policy.of(actor.spec(self._evaluator.players[0].envs.observation_space), actor)
+        return Policy.of(actor.spec(self._evaluator.runners[0].envs.observation_space), actor)
 
     def _keep_best(self) -> bool:
         if self._best_folder is not None:

@@ -13,7 +13,7 @@ import numpy as np
 from fastwam.envs.metrics import RAW
 from fastwam.envs.reward_signal import no_success
 from fastwam.errors import InputError, suggest
-from fastwam.evaluation.player import Player, Rollout, declared_aggregations
+from fastwam.evaluation.runner import EpisodeRunner, Rollout, declared_aggregations
 from fastwam.evaluation.scores import SCORE_FIELDS, SUCCESS_FIELDS, Evaluation
 from fastwam.policies.policy import Predictor
 from fastwam.runs.seeds import first_evaluation_seed
@@ -21,13 +21,13 @@ from fastwam.runs.seeds import first_evaluation_seed
 _ALIASES = {"success": "success_final", "return": "return_mean"}
 _RECENT_EPISODES = 5
 
-Wave = tuple[int, int]  # a player's index, and the first of the seeds that it plays at once
+EpisodeBatch = tuple[int, int]  # a runner's index, and the first of the seeds that it plays
 Rank = tuple[bool, float, float]
 WORST: Rank = (False, -math.inf, -math.inf)
 
 
 @runtime_checkable
-class Watcher(Protocol):
+class MetricSchedule(Protocol):
     """A schedule that follows a metric, such as `AdaptiveSchedule`."""
 
     metric: str
@@ -77,7 +77,7 @@ class Evaluator:
     """Plays `episodes` to score a policy, and `confirm_episodes` more to call it solved.
 
     Args:
-        players: One for each task. Every task must be solved.
+        runners: One for each task. Every task must be solved.
         raw_folder: Receives a `.npy` for each `raw` metric at each evaluation.
 
     Attributes:
@@ -87,25 +87,25 @@ class Evaluator:
 
     def __init__(
         self,
-        players: Sequence[Player],
+        runners: Sequence[EpisodeRunner],
         seed: int,
         episodes: int,
         stop_at: float | None,
         confirm_episodes: int,
         raw_folder: Path | None,
     ) -> None:
-        self.players, self.stop_at, self._raw_folder = players, stop_at, raw_folder
-        first, wave = first_evaluation_seed(seed), players[0].envs.num_envs
-        self._scored = range(first, first + episodes, wave)  # each wave's first seed
-        self._confirming = range(self._scored.stop, self._scored.stop + confirm_episodes, wave)
-        self._played: dict[Wave, list[Rollout]] = {}
-        self._failures: Counter[Wave] = Counter()  # so far
+        self.runners, self.stop_at, self._raw_folder = runners, stop_at, raw_folder
+        first, batch = first_evaluation_seed(seed), runners[0].envs.num_envs
+        self._scored = range(first, first + episodes, batch)  # each batch's first seed
+        self._confirming = range(self._scored.stop, self._scored.stop + confirm_episodes, batch)
+        self._played: dict[EpisodeBatch, list[Rollout]] = {}
+        self._failures: Counter[EpisodeBatch] = Counter()  # so far
         self._rests_until = 0  # the step before which a failed confirmation is not tried again
-        self.aggregations = declared_aggregations(players[0].envs)
-        self.schedules: Mapping[str, Watcher] = {}
+        self.aggregations = declared_aggregations(runners[0].envs)
+        self.schedules: Mapping[str, MetricSchedule] = {}
         self.needs_success: str | None = None
 
-    def watch(self, schedules: Mapping[str, Watcher]) -> None:
+    def follow(self, schedules: Mapping[str, MetricSchedule]) -> None:
         """Adapt `schedules` from now on, or refuse one whose metric is unknown."""
         self.schedules = schedules
         for name, schedule in schedules.items():
@@ -117,10 +117,10 @@ class Evaluator:
             if metric in SUCCESS_FIELDS:
                 self.needs_success = problem
 
-    def rehearse(self, policy: Predictor) -> None:
+    def check_metrics(self, policy: Predictor) -> None:
         """Play one episode of each task if that can show a missing metric before training does."""
-        for player in self.players if self.aggregations or self.needs_success else ():
-            self._require_success([*player.play(policy, self._scored.start, 1)])
+        for runner in self.runners if self.aggregations or self.needs_success else ():
+            self._require_success([*runner.play(policy, self._scored.start, 1)])
 
     def _require_success(self, rollouts: Sequence[Rollout]) -> None:
         if self.needs_success and not Evaluation(rollouts).has_success:
@@ -146,9 +146,9 @@ class Evaluator:
             self._rests_until = 0
         if only_if_solved and not self._confirm(policy, step):
             return None
-        waves = product(range(len(self.players)), self._scored)
+        batches = product(range(len(self.runners)), self._scored)
         evaluation = Evaluation(
-            [r for w in waves for r in self._play(policy, w, self._scored.stop)]
+            [r for w in batches for r in self._play(policy, w, self._scored.stop)]
         )
         if self.schedules:
             self._require_success(evaluation.rollouts)
@@ -159,14 +159,14 @@ class Evaluator:
         solved = self._confirm(policy, step)
         return EvalResult(evaluation.scores(), metrics, solved, extras, evaluation.task_scores())
 
-    def _play(self, policy: Predictor, wave: Wave, end: int) -> list[Rollout]:
-        """Play an episode on each of a player's envs, once in an evaluation."""
-        if wave not in self._played:
-            player, seed = self.players[wave[0]], wave[1]
-            episodes = min(player.envs.num_envs, end - seed)
-            self._played[wave] = list(player.play(policy, seed, episodes))
-            self._failures[wave] += sum(not played.success_final for played in self._played[wave])
-        return self._played[wave]
+    def _play(self, policy: Predictor, batch: EpisodeBatch, end: int) -> list[Rollout]:
+        """Play an episode on each of a runner's envs, once in an evaluation."""
+        if batch not in self._played:
+            runner, seed = self.runners[batch[0]], batch[1]
+            episodes = min(runner.envs.num_envs, end - seed)
+            self._played[batch] = list(runner.play(policy, seed, episodes))
+            self._failures[batch] += sum(not played.success_final for played in self._played[batch])
+        return self._played[batch]
 
     def _confirm(self, policy: Predictor, step: int) -> bool:
         """Say whether the task is solved. A failure costs steps, and as many pass before the next.
@@ -178,7 +178,7 @@ class Evaluator:
         known = set(self._played)
         if self._is_solved(policy):
             return True
-        fresh = (played for wave, played in self._played.items() if wave not in known)
+        fresh = (played for batch, played in self._played.items() if batch not in known)
         self._rests_until = step + sum(rollout.length for played in fresh for rollout in played)
         return False
 
@@ -190,16 +190,16 @@ class Evaluator:
         """
         if self.stop_at is None:
             return False
-        groups, tasks = (self._scored, self._confirming), range(len(self.players))
-        waves = [((task, seed), group) for group in groups for seed in group for task in tasks]
-        waves.sort(key=lambda each: (each[0] not in self._played, -self._failures[each[0]]))
+        groups, tasks = (self._scored, self._confirming), range(len(self.runners))
+        batches = [((task, seed), group) for group in groups for seed in group for task in tasks]
+        batches.sort(key=lambda each: (each[0] not in self._played, -self._failures[each[0]]))
         failed: Counter[tuple[int, range]] = Counter()
-        for wave, group in waves:
-            rollouts = self._play(policy, wave, group.stop)
-            failed[wave[0], group] += sum(not rollout.success_final for rollout in rollouts)
-            if failed[wave[0], group] > (1 - self.stop_at) * (group.stop - group.start) + 1e-9:
+        for batch, group in batches:
+            rollouts = self._play(policy, batch, group.stop)
+            failed[batch[0], group] += sum(not rollout.success_final for rollout in rollouts)
+            if failed[batch[0], group] > (1 - self.stop_at) * (group.stop - group.start) + 1e-9:
                 return False
-        return Evaluation([r for wave in self._played.values() for r in wave]).has_success
+        return Evaluation([r for batch in self._played.values() for r in batch]).has_success
 
     def _save_raw_metrics(self, evaluation: Evaluation, step: int) -> None:
         for name, kinds in self.aggregations.items():

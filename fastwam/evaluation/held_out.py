@@ -24,7 +24,7 @@ _BATCH = 128
 _DRAWS = 4
 
 
-class HeldOut:
+class HeldOutEvaluator:
     """Episodes that training has not seen, in an `Evaluator`'s place where there is no env."""
 
     def __init__(self, episodes: Sequence[Episode], layout: Layout) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 
 from fastwam.data.episodes import Arrays, Episode
 from fastwam.data.writer import Recording
-from fastwam.envs.monitor import Tally
+from fastwam.envs.monitor import EpisodeStats
 from fastwam.envs.normalize import FLAT_KEY
 from fastwam.envs.success import SuccessSignal
 from fastwam.errors import FastwamError
-from fastwam.evaluation.player import Player
+from fastwam.evaluation.runner import EpisodeRunner
 from fastwam.policies.policy import Predictor
 from fastwam.runs.seeds import own_randomness, training_episode_seed
 
@@ -26,7 +26,7 @@ class Recorder:
         successes: Of those, the ones that succeeded at any step. None without a success signal.
     """
 
-    player: Player
+    runner: EpisodeRunner
     policy: Predictor
     played: int = 0
     successes: int | None = None
@@ -46,7 +46,7 @@ class Recorder:
                 if failures >= max_failures:
                     raise FastwamError(
                         f"Gave up after {failures} failures in a row: {self.successes} of "
-                        f"{self.played} episodes succeeded on {self.player.task}, and nothing is "
+                        f"{self.played} episodes succeeded on {self.runner.task}, and nothing is "
                         "written. Allow longer episodes, raise max_failures, or pass "
                         "keep_failures=true."
                     )
@@ -55,14 +55,14 @@ class Recorder:
                 yield recording
 
     def _play(self, seed: int) -> Recording:
-        steps, tally = list(self.player.start(self.policy, seed)), Tally()
+        steps, stats = list(self.runner.start(self.policy, seed)), EpisodeStats()
         seen = [_copy_parts(obs) for obs in (steps[0].obs, *(step.next_obs for step in steps))]
         actions = [step.actions[0].ravel() for step in steps]
         rewards = [float(step.infos[0].get("env_reward", step.rewards[0])) for step in steps]
         successes = []
         for step in steps:
-            tally.add(step.rewards[0], step.infos[0], SuccessSignal())
-            successes.append(bool(tally.success_final))
+            stats.add(step.rewards[0], step.infos[0], SuccessSignal())
+            successes.append(bool(stats.success_final))
         terminated = steps[-1].dones[0] and not steps[-1].infos[0]["TimeLimit.truncated"]
 
         parts = {key: np.stack([parts[key] for parts in seen]) for key in seen[0]}
@@ -74,13 +74,13 @@ class Recorder:
             reward=np.array(rewards, np.float32),
             final_state={key: rows[-1] for key, rows in state.items()},
             terminated=bool(terminated),
-            task=self.player.task,
-            successes=None if tally.success_any is None else np.array(successes),
+            task=self.runner.task,
+            successes=None if stats.success_any is None else np.array(successes),
         )
         numbers = [*state.values(), episode.action["action"], np.array(rewards)]
         if not all(np.isfinite(values).all() for values in numbers):
             raise FastwamError(f"The episode with seed {seed} holds a NaN or an infinity.")
-        return Recording(episode, seed, tally.success_any)
+        return Recording(episode, seed, stats.success_any)
 
 
 def _copy_parts(obs: Any) -> Arrays:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastwam.envs.metrics import REDUCTIONS
 from fastwam.errors import FastwamError
-from fastwam.evaluation.player import Rollout
+from fastwam.evaluation.runner import Rollout
 from fastwam.intervals import student_interval, wilson_interval
 
 SUCCESS_FIELDS = ("success_any", "success_final")

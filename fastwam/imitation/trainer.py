@@ -18,9 +18,9 @@ from fastwam.nn.augment import random_shift
 from fastwam.nn.batches import batch_indices
 from fastwam.policies.actors import ChunkActor
 from fastwam.policies.chunk_network import ChunkNetwork
-from fastwam.policies.codec import Codec, LazySamples, Samples
 from fastwam.policies.heads import Head
 from fastwam.policies.policy import Policy
+from fastwam.policies.preprocessor import LazySamples, Preprocessor, Samples
 from fastwam.runs.seeds import Stream, derive_seed, own_randomness
 from fastwam.tokenizer import WaveletActionProcessor
 
@@ -37,7 +37,7 @@ class BehaviourCloning(BaseAlgorithm):
 
     def __init__(
         self,
-        codec: Codec,
+        preprocessor: Preprocessor,
         observation_space: spaces.Space[Any],
         action_space: spaces.Box,
         tokenizer: WaveletActionProcessor | None,
@@ -61,8 +61,10 @@ class BehaviourCloning(BaseAlgorithm):
     ) -> None:
         super().__init__(ChunkNetwork, None, learning_rate, seed=seed, device=device)  # type: ignore[arg-type]
         require_count("execute", execute)
-        if execute > codec.layout.horizon:
-            raise InputError(f"execute={execute} exceeds data.horizon={codec.layout.horizon}.")
+        if execute > preprocessor.layout.horizon:
+            raise InputError(
+                f"execute={execute} exceeds data.horizon={preprocessor.layout.horizon}."
+            )
         require_number("final_rate_share", final_rate_share, 0.0, 1.0)
         require_number("state_noise", state_noise, least=0.0)
         require_number("average_rate", average_rate, 0.0, 1.0)
@@ -74,16 +76,16 @@ class BehaviourCloning(BaseAlgorithm):
         self.batch_size, self.state_noise = batch_size, state_noise
         self.final_rate_share, self.warmup_steps = final_rate_share, warmup_steps
         self.shift, self.average_rate = shift, average_rate
-        self.frame_batch_size = frame_batch_size if codec.layout.cameras else None
+        self.frame_batch_size = frame_batch_size if preprocessor.layout.cameras else None
 
         self._setup_model()
-        network = ChunkNetwork(codec.layout, net_arch, tokenizer, transformer, head, encoder)
+        network = ChunkNetwork(preprocessor.layout, net_arch, tokenizer, transformer, head, encoder)
         self.learner = network.to(self.device).train()
         self.policy = self.learner if average_rate == 1 else deepcopy(self.learner)
         self.optimizer = torch.optim.AdamW(
             self.learner.parameters(), weight_decay=weight_decay, fused=True
         )
-        actor = ChunkActor(self.policy, codec)
+        actor = ChunkActor(self.policy, preprocessor)
         self.actor = Policy.of(actor.spec(observation_space, action_space, execute), actor)
 
     def load_pretrained(self) -> None:

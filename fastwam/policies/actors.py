@@ -14,7 +14,7 @@ from fastwam.data.transforms import undo_transforms
 from fastwam.envs.mixture import TASK_CODE
 from fastwam.envs.normalize import FLAT_KEY, ObservationNormalizer
 from fastwam.policies.chunk_network import ChunkNetwork
-from fastwam.policies.codec import Codec
+from fastwam.policies.preprocessor import Preprocessor
 from fastwam.policies.spec import TASK_INDEX, Spec
 from fastwam.policies.speed import places, unread_places
 
@@ -42,7 +42,9 @@ class StepActor(Actor):
     def __init__(self, network: BasePolicy, normalizer: ObservationNormalizer) -> None:
         super().__init__(network)
         self.normalizer, self._maps = normalizer, normalizer.maps()
-        self.remembers = type(network).predict is not BasePolicy.predict  # see `recall`
+        self.is_recurrent = (
+            type(network).predict is not BasePolicy.predict
+        )  # see `predict_recurrent`
         self._wanted = _parts(network.observation_space)
 
     def spec(self, observation_space: spaces.Space[Any]) -> Spec:
@@ -59,7 +61,7 @@ class StepActor(Actor):
             actions = low + 0.5 * (actions + 1) * (high - low)
         return actions.reshape(actions.shape[0], 1, -1)
 
-    def recall(self, inputs: Arrays, *args: Any) -> tuple[np.ndarray, Any]:
+    def predict_recurrent(self, inputs: Arrays, *args: Any) -> tuple[np.ndarray, Any]:
         """Leave the step to the network's own `predict`, as a recurrent one needs."""
         obs = self._prepare({key: torch.from_numpy(x) for key, x in inputs.items()})
         arrays = {k: x.numpy() for k, x in obs.items()} if isinstance(obs, dict) else obs.numpy()
@@ -81,18 +83,18 @@ class StepActor(Actor):
 
 
 class ChunkActor(Actor):
-    """A network from imitation, which reads and writes through its `Codec`."""
+    """A network from imitation, which reads and writes through its `Preprocessor`."""
 
     network: ChunkNetwork
 
-    def __init__(self, network: ChunkNetwork, codec: Codec) -> None:
+    def __init__(self, network: ChunkNetwork, preprocessor: Preprocessor) -> None:
         super().__init__(network)
-        self.codec = codec
+        self.preprocessor = preprocessor
 
     def spec(
         self, observations: spaces.Space[Any], actions: spaces.Space[Any], execute: int
     ) -> Spec:
-        layout = self.codec.layout
+        layout = self.preprocessor.layout
         inputs, first = layout.inputs(), layout.first_action
         angles = {places(layout.state)[index] for index in layout.angles}
         return Spec(
@@ -112,18 +114,18 @@ class ChunkActor(Actor):
 
     def encode(self, inputs: dict[str, Tensor]) -> Tensor:
         """Return the normalised state and the cameras' features, (B, F)."""
-        layout = self.codec.layout
+        layout = self.preprocessor.layout
         if self.network.training:
             self.network.eval()
-        state = self.codec.state(inputs) if layout.state else None
+        state = self.preprocessor.state(inputs) if layout.state else None
         return self.network.encode(state, [inputs[key] for key in layout.cameras])
 
     def decode(self, encoded: Tensor, inputs: dict[str, Tensor], deterministic: bool) -> Tensor:
-        codec, layout, network = self.codec, self.codec.layout, self.network
+        preprocessor, layout, network = self.preprocessor, self.preprocessor.layout, self.network
         features = network(encoded, inputs.get(TASK_INDEX))
-        chunks = codec.denormalize(network.head.generate(features, deterministic))
+        chunks = preprocessor.denormalize(network.head.generate(features, deterministic))
         action = undo_transforms(
-            codec.transforms, chunks, {key: inputs[key][:, -1] for key in layout.state}
+            preprocessor.transforms, chunks, {key: inputs[key][:, -1] for key in layout.state}
         )
         return torch.cat([action[key] for key in layout.action], -1)
 

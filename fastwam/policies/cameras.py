@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastwam.data.footage import Resolution, resize_frames
+from fastwam.data.video_source import Resolution, resize_frames
 from fastwam.errors import InputError
 
 BLACK = 4  # the brightest value of a padded pixel, which compression may have lifted from 0

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from fastwam.data.footage import Resolution
+from fastwam.data.video_source import Resolution
 
 
 @dataclass(frozen=True)

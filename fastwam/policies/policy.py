@@ -12,9 +12,9 @@ from fastwam.data.episodes import Arrays
 from fastwam.data.tasks import find_task
 from fastwam.errors import InputError, suggest
 from fastwam.policies.actors import Actor, StepActor, to_device
+from fastwam.policies.monitor import RangeMonitor
 from fastwam.policies.spec import TASK_INDEX, Spec
 from fastwam.policies.stepping import take_step
-from fastwam.policies.watch import Watch
 
 
 class Predictor(Protocol):
@@ -46,14 +46,14 @@ class Policy:
 
     spec: Spec
     actor: Actor
-    watch: Watch
+    watch: RangeMonitor
     task: int | None = None
     delay: int = 0
     check_inputs: bool = False
 
     @classmethod
     def of(cls, spec: Spec, actor: Actor, quiet: bool = True) -> "Policy":
-        return cls(spec, actor, Watch(spec, quiet))
+        return cls(spec, actor, RangeMonitor(spec, quiet))
 
     @property
     def observation_space(self) -> spaces.Space[Any]:
@@ -67,7 +67,7 @@ class Policy:
 
     @property
     def is_recurrent(self) -> bool:
-        return isinstance(self.actor, StepActor) and self.actor.remembers
+        return isinstance(self.actor, StepActor) and self.actor.is_recurrent
 
     def for_task(self, name: str) -> "Policy":
         """Return the policy for one of its tasks."""
@@ -118,9 +118,9 @@ class Policy:
         inputs, is_batch = spec.read(observation)
         inputs = self._scaled(inputs)
         has_memory = spec.execute > 1 or spec.history > 1 or self.delay or spec.first_action
-        if isinstance(self.actor, StepActor) and self.actor.remembers:
-            actions, state = self.actor.recall(
-                self._told(inputs), state, episode_start, deterministic
+        if isinstance(self.actor, StepActor) and self.actor.is_recurrent:
+            actions, state = self.actor.predict_recurrent(
+                self._add_task_index(inputs), state, episode_start, deterministic
             )
             actions = self.watch.limit(torch.from_numpy(actions).reshape(len(actions), 1, -1), {})
         elif not has_memory and not limits_speed:
@@ -139,7 +139,7 @@ class Policy:
     def _scaled(self, inputs: Arrays) -> Arrays:
         return self.spec.scale_frames(inputs, self.check_inputs)
 
-    def _told(self, inputs: Arrays) -> Arrays:
+    def _add_task_index(self, inputs: Arrays) -> Arrays:
         if not self.spec.tasks:
             return inputs
         if self.task is None:
@@ -149,7 +149,7 @@ class Policy:
     def _chunks(
         self, inputs: Arrays, deterministic: bool, previous: np.ndarray | None = None
     ) -> np.ndarray:
-        tensors = {key: torch.from_numpy(x) for key, x in self._told(inputs).items()}
+        tensors = {key: torch.from_numpy(x) for key, x in self._add_task_index(inputs).items()}
         with torch.inference_mode():
             if self.check_inputs:
                 self.watch.check(tensors)

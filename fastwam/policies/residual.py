@@ -15,7 +15,7 @@ from fastwam.policies.guard import Guard
 from fastwam.policies.spec import Spec
 
 
-class Base(nn.Module):
+class FrozenPolicy(nn.Module):
     """The frozen policy, as RL sees it: it proposes `spec.execute` actions at a time.
 
     Args:
@@ -37,13 +37,13 @@ class Base(nn.Module):
         assert isinstance(bounds, spaces.Box)
         for name, bound in (("low", bounds.low), ("high", bounds.high)):
             self.register_buffer(name, torch.tensor(bound.ravel()).float().to(actor.device))
-        self.state_size = actor.codec.layout.seen_dims * spec.history
+        self.state_size = actor.preprocessor.layout.seen_dims * spec.history
         size = self.state_size + actor.network.frame_features + spec.execute * len(self.low)
         self.observation_space = spaces.Box(-CLAMP, CLAMP, (size,), np.float32)
         self.action_space = spaces.Box(-1.0, 1.0, (len(self.low),), np.float32)
 
     @property
-    def reach(self) -> Tensor:
+    def max_shift(self) -> Tensor:
         """The largest shift of each action value, in the robot's units."""
         return self.scale * (self.high - self.low) / 2
 
@@ -52,12 +52,12 @@ class Base(nn.Module):
         tensors = {key: torch.from_numpy(values) for key, values in inputs.items()}
         return self._guard.limit(torch.from_numpy(chunk)[None], tensors)[0].numpy()
 
-    def on(self, device: torch.device) -> "Base":
+    def on(self, device: torch.device) -> "FrozenPolicy":
         """Return it on that device. The envs keep their own on the CPU."""
         if device == self.actor.device:
             return self
-        actor = ChunkActor(deepcopy(self.actor.network).to(device), self.actor.codec)
-        return Base(actor, self.spec, self.scale)
+        actor = ChunkActor(deepcopy(self.actor.network).to(device), self.actor.preprocessor)
+        return FrozenPolicy(actor, self.spec, self.scale)
 
     def forward(self, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """Return RL's (B, F) observations, and the proposed (B, execute, A) chunks."""
@@ -73,12 +73,12 @@ class Base(nn.Module):
 class ResidualActor(Actor):
     """Its `network` is RL's alone."""
 
-    def __init__(self, base: Base, shifter: StepActor) -> None:
+    def __init__(self, base: FrozenPolicy, shifter: StepActor) -> None:
         super().__init__(shifter.network)
         self.base, self.shifter = base, shifter
 
     def forward(self, inputs: dict[str, Tensor], deterministic: bool) -> Tensor:
         seen, chunks = self.base(inputs)
         shift = self.shifter({**inputs, FLAT_KEY: seen[:, None]}, deterministic)
-        shifted: Tensor = chunks + self.base.reach * shift
+        shifted: Tensor = chunks + self.base.max_shift * shift
         return shifted

@@ -10,7 +10,7 @@ from fastwam.errors import InputError
 from fastwam.policies.spec import Spec
 
 
-class Memory(NamedTuple):
+class PolicyState(NamedTuple):
     """What `predict` hands back as its state, for N envs.
 
     Attributes:
@@ -29,11 +29,11 @@ class Memory(NamedTuple):
 def take_step(
     spec: Spec,
     inputs: Arrays,
-    memory: Memory | None,
+    memory: PolicyState | None,
     starts: np.ndarray | None,
     chunks: Callable[[Arrays], np.ndarray],
     delay: int,
-) -> Memory:
+) -> PolicyState:
     """Return the memory after a step, whose `previous` is then the action to take.
 
     With a `delay`, each chunk answers the observation from so many steps before, and its first
@@ -62,10 +62,10 @@ def take_step(
         pending = fresh if pending is None else pending.copy()
         pending[stale] = fresh
     assert pending is not None
-    return Memory(seen, pending, pending[np.arange(count), age % interval], age + 1)
+    return PolicyState(seen, pending, pending[np.arange(count), age % interval], age + 1)
 
 
-def _previous_actions(spec: Spec, memory: Memory | None, age: np.ndarray) -> Arrays:
+def _previous_actions(spec: Spec, memory: PolicyState | None, age: np.ndarray) -> Arrays:
     if not spec.first_action:
         return {}
     actions = np.tile(np.concatenate(list(spec.first_action.values())), (len(age), 1))

@@ -25,11 +25,11 @@ from fastwam.errors import InputError
 from fastwam.policies.actors import Actor, ChunkActor, StepActor
 from fastwam.policies.cameras import Camera
 from fastwam.policies.chunk_network import ChunkNetwork
-from fastwam.policies.codec import Codec
 from fastwam.policies.layout import Layout
 from fastwam.policies.limits import Limits
 from fastwam.policies.policy import Policy
-from fastwam.policies.residual import Base, ResidualActor
+from fastwam.policies.preprocessor import Preprocessor
+from fastwam.policies.residual import FrozenPolicy, ResidualActor
 from fastwam.policies.sac import FastSACPolicy
 from fastwam.policies.spec import Spec
 from fastwam.policies.speed import SpeedLimit, unmeasured_limits
@@ -71,7 +71,7 @@ def policy_files(policy: Policy, stats: Stats | None) -> dict[str, Any]:
 def _chunk_files(actor: ChunkActor) -> dict[str, Any]:
     tokenizer = actor.network.tokenizer
     tokens = {} if tokenizer is None else tokenizer.to_files()
-    return {"layout.json": asdict(actor.codec.layout), **tokens}
+    return {"layout.json": asdict(actor.preprocessor.layout), **tokens}
 
 
 def stored_stats(checkpoint: Checkpoint) -> Stats | None:
@@ -105,8 +105,8 @@ def read_policy(
     if "speed_limits" in described:
         facts["speed_limits"] = tuple(map(SpeedLimit.from_json, described["speed_limits"]))
     elif isinstance(chunking, ChunkActor):  # formats 1 and 2 have none
-        codec, has_env = chunking.codec, config.get("env") is not None
-        facts["speed_limits"] = unmeasured_limits(codec.layout, codec.stats, has_env)
+        preprocessor, has_env = chunking.preprocessor, config.get("env") is not None
+        facts["speed_limits"] = unmeasured_limits(preprocessor.layout, preprocessor.stats, has_env)
     policy = Policy.of((limits or Limits()).apply(replace(spec, **facts)), actor, quiet=False)
     if policy.is_recurrent and policy.watch.guard.limits_speed:
         raise InputError("limits.speed cannot apply to a recurrent policy from another library.")
@@ -129,7 +129,9 @@ def _read_actor(
     base = None
     if "base" in described:
         own, parts = {**described, **described["base"]}, config["residual"]["base"]
-        base = Base(*_read_chunk_actor(checkpoint, own, parts, _BASE_WEIGHTS, device), own["scale"])
+        base = FrozenPolicy(
+            *_read_chunk_actor(checkpoint, own, parts, _BASE_WEIGHTS, device), own["scale"]
+        )
     observed, acted = (
         stored_spaces(checkpoint) if base is None else (base.observation_space, base.action_space)
     )
@@ -154,7 +156,7 @@ def _read_chunk_actor(
     tokenizer, parts = stored_tokenizer(checkpoint), network_parts(algo)
     network = ChunkNetwork(layout, tokenizer=tokenizer, **parts, **described["network"]).to(device)
     network.load_state_dict(checkpoint.read(weights))
-    actor = ChunkActor(network, Codec(layout, stats))
+    actor = ChunkActor(network, Preprocessor(layout, stats))
     spec = actor.spec(*stored_spaces(checkpoint), described["execute"])
     return actor, replace(spec, ranges=spec.ranges or _ranges(stats, layout))
 

@@ -15,7 +15,7 @@ _SHIFT, _NOISE, _GAIN, _OFFSET = 3, 0.03, 0.04, 0.02
 _DISGUISE = 3 / 255  # the most by which it changes a pixel
 
 
-class Disguise:
+class AdversarialNoise:
     """A faint pattern that is added to one side's frames, and taken from the other's.
 
     It is trained to raise the loss: a universal adversarial perturbation (Shafahi et al., 2020).

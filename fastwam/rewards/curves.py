@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from fastwam.rewards.buffer import RECENT_STEPS, RelabellingBuffer
 
 
-class RewardCurves(BaseCallback):
+class RewardLogCallback(BaseCallback):
     """Logs each reward's mean over the latest steps. Without `buffer`, a wrapper scores them."""
 
     def __init__(self, buffer: RelabellingBuffer | None) -> None:

@@ -34,7 +34,7 @@ class RewardSpec:
         size: The side of its square frames.
         resnet: The blocks in each stage of a pretrained encoder, or None for the small one.
         resolution: The (width, height) that its frames were resized from.
-        camera: The name of the camera that filmed them, if known.
+        camera: The name of the camera that recorded them, if known.
         draft: Whether they were drawn in draft quality, if known.
         task: Likewise.
         regions: Each region of a frame gives a verdict. Format 1 has no such models.

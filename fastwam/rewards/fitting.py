@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from fastwam.errors import NonFiniteError
 from fastwam.nn.adamw import FusedAdamW
-from fastwam.rewards.augment import Disguise
+from fastwam.rewards.augment import AdversarialNoise
 from fastwam.rewards.methods import Clips, Method
 
 log = logging.getLogger(__name__)
@@ -26,16 +26,16 @@ class Descent:
         self.optimizer = FusedAdamW(self._parameters, _WEIGHT_DECAY)
 
     def run(
-        self, loss: Callable[[], Tensor], rates: list[float], disguise: Disguise | None = None
+        self, loss: Callable[[], Tensor], rates: list[float], noise: AdversarialNoise | None = None
     ) -> float:
         """Take a step at each learning rate, and return the mean loss."""
-        losses, patterns = [], [] if disguise is None else [disguise.pattern]
+        losses, patterns = [], [] if noise is None else [noise.pattern]
         for rate in rates:
             value = loss()
             gradients = torch.autograd.grad(value, self._parameters + patterns)
             self.optimizer.step(gradients[: len(self._parameters)], rate)
-            if disguise is not None:
-                disguise.ascend(gradients[-1])
+            if noise is not None:
+                noise.ascend(gradients[-1])
             losses.append(value.detach())
         mean = torch.stack(losses).mean()
         if not mean.isfinite():

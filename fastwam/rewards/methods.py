@@ -9,7 +9,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
-from fastwam.rewards.augment import Disguise, augment, swap_patches
+from fastwam.rewards.augment import AdversarialNoise, augment, swap_patches
 from fastwam.rewards.models import (
     DistanceToGoal,
     GoalClassifier,
@@ -49,10 +49,10 @@ class Method(ABC):
     def refit_loss(
         self,
         model: nn.Module,
-        shown: Labelled,
+        videos: Labelled,
         own: Labelled,
         own_weight: float,
-        disguise: Disguise,
+        noise: AdversarialNoise,
         rng: Generator,
     ) -> Tensor:
         """Learn from as many of the agent's own frames as of the videos'.
@@ -60,13 +60,13 @@ class Method(ABC):
         Frames and their labels are blended in pairs (Zhang et al., 2018). Without that, the network
         tells the agent's successes from the videos' by any detail, and they lose their reward.
         """
-        frames, known = (np.concatenate(pair) for pair in zip(shown, own, strict=True))
+        frames, known = (np.concatenate(pair) for pair in zip(videos, own, strict=True))
         if not isinstance(model, RegionVote):
             frames = swap_patches(frames, rng)
         alone, share = np.eye(len(frames)), rng.uniform(size=(len(frames), 1))
         blend = share * alone + (1 - share) * rng.permutation(alone)
         is_own = blend @ (np.arange(len(frames)) >= len(frames) // 2)
-        images = disguise.apply(augment(frames, model, rng, blend), 2 * is_own - 1)
+        images = noise.apply(augment(frames, model, rng, blend), 2 * is_own - 1)
         labels = images.new_tensor(blend @ known)
         weights = images.new_tensor(1 + (own_weight - 1) * is_own)
         return (weights * self.errors(model, images, labels)).mean()

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fastwam.errors import require_count, require_number
 from fastwam.nn.background import Background
-from fastwam.rewards.augment import Disguise
+from fastwam.rewards.augment import AdversarialNoise
 from fastwam.rewards.buffer import RelabellingBuffer
 from fastwam.rewards.demonstrations import ScoredDemonstrations
 from fastwam.rewards.fitted import FittedReward
@@ -42,7 +42,7 @@ class RefitSettings:
             require_count("reward.refit.own_weight_steps", self.own_weight_steps)
 
 
-class Refit(BaseCallback):
+class RefitCallback(BaseCallback):
     """Teaches a reward model that the agent's frames are no progress, and relabels the buffer.
 
     A model that has seen only the videos rewards states that none of them shows. The pauses between
@@ -128,18 +128,18 @@ class Refit(BaseCallback):
             self._done = None
             return
         labels = own_rewards.ravel() * self._knows_success
-        count, disguise = settings.batch_size // 2, Disguise(frames.shape, self._next)
+        count, noise = settings.batch_size // 2, AdversarialNoise(frames.shape, self._next)
         self.logger.record("train/own_weight", own_weight := self._own_weight())
 
         def loss() -> Tensor:
             places = steps[rng.integers(len(steps), size=count)]
             videos = method.labelled(self._fitted, self._reward.clips, count, rng)
             own = (frames.decode(places), labels[places])
-            return method.refit_loss(self._next, videos, own, own_weight, disguise, rng)
+            return method.refit_loss(self._next, videos, own, own_weight, noise, rng)
 
         def refit() -> None:
             rates = settings.learning_rate * (1 - np.arange(settings.steps) / settings.steps)
-            mean = self._descent.run(loss, rates.tolist(), disguise)
+            mean = self._descent.run(loss, rates.tolist(), noise)
             self._done = (mean, frames.score(self._next, chosen))
 
         # On a GPU, another thread's work would break the recording of the agent's CUDA graph.

@@ -40,7 +40,7 @@ class Service:
         def answer(message: str | bytes) -> bytes:
             nonlocal previous
             given, spec, watch = unpack(message), self.policy.spec, self.policy.watch
-            policy = self._told(given.pop(_PROMPT, None))
+            policy = self._for_prompt(given.pop(_PROMPT, None))
             if OBSERVATION in given and OBSERVATION not in spec.inputs:
                 flat = given.pop(OBSERVATION)
                 given |= flat if isinstance(flat, dict) else {FLAT_KEY: flat}
@@ -55,7 +55,7 @@ class Service:
 
         return answer
 
-    def _told(self, prompt: Any) -> Policy:
+    def _for_prompt(self, prompt: Any) -> Policy:
         """openpi's clients send a prompt to any policy, so one without tasks takes no notice."""
         tasks = self.policy.spec.tasks
         if not tasks or (prompt is None and self.policy.task is not None):

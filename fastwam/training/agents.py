@@ -61,7 +61,7 @@ _GREATEST_NUMBERS = {
 
 
 @dataclass(frozen=True)
-class Traits:
+class AlgorithmTraits:
     """What an algorithm's class means for building a run.
 
     Attributes:
@@ -75,7 +75,7 @@ class Traits:
     is_our_sac: bool
 
     @classmethod
-    def of(cls, algo: Mapping[str, Any]) -> "Traits":
+    def of(cls, algo: Mapping[str, Any]) -> "AlgorithmTraits":
         try:
             found = get_class(algo["_target_"])
         except (ImportError, ValueError) as error:
@@ -98,7 +98,7 @@ def check_numbers(algo: Mapping[str, Any]) -> None:
 
 def require_suitable_agent(settings: TrainSettings, envs: VecEnv) -> None:
     """Refuse an algorithm that does not suit its settings, the env or the machine."""
-    traits, algo = Traits.of(settings.algo), settings.algo
+    traits, algo = AlgorithmTraits.of(settings.algo), settings.algo
     check_numbers(algo)
     off_policy, discrete = traits.replays, traits.is_discrete
     name, actions = traits.algorithm.__name__, envs.action_space
@@ -151,7 +151,7 @@ def _require_single_precision(name: str, space: spaces.Space[Any]) -> None:
 
 def buffer_size(algo: Mapping[str, Any], envs: VecEnv) -> tuple[str, int]:
     """Return the setting that sizes the agent's buffer, and the bytes of a full one."""
-    traits, observation = Traits.of(algo), _bytes(envs.observation_space)
+    traits, observation = AlgorithmTraits.of(algo), _bytes(envs.observation_space)
     if not traits.replays:
         key, rows = "n_steps", algo.get("n_steps", 0) * envs.num_envs
     else:
@@ -165,12 +165,12 @@ def make_agent(
     settings: TrainSettings, envs: VecEnv, schedules: Mapping[str, Any]
 ) -> BaseAlgorithm:
     algo, live = settings.algo, dict(schedules)
-    if Traits.of(algo).is_our_sac and (settings.env or {}).get("real"):
+    if AlgorithmTraits.of(algo).is_our_sac and (settings.env or {}).get("real"):
         live["hold_rate"] = 0.0  # a sticky action is a random one
     noise = create_noise(at_start("noise", settings.noise), spaces.flatdim(envs.action_space))
     if noise is not None:
         live["action_noise"] = noise
-    if Traits.of(algo).replays:
+    if AlgorithmTraits.of(algo).replays:
         # SB3 counts a step of all the envs as one, which would cut the updates per agent step.
         live["gradient_steps"] = algo.get("gradient_steps", 1) * envs.num_envs
     # To SB3, "auto" is a GPU wherever there is one.
@@ -178,7 +178,7 @@ def make_agent(
     live |= {"device": "cpu" if spares_gpu else settings.device, "env": envs}
     if isinstance(name := algo.get("replay_buffer_class"), str):
         live["replay_buffer_class"] = _buffer_class(name)
-    algo = {**algo, "policy": policy_name(Traits.of(algo).algorithm, algo, envs)}
+    algo = {**algo, "policy": policy_name(AlgorithmTraits.of(algo).algorithm, algo, envs)}
     agent: BaseAlgorithm = build(
         "algo", algo, seed=derive_seed(settings.seed, Stream.AGENT), **live
     )

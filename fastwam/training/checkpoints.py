@@ -14,7 +14,7 @@ from fastwam.agents.resume import AgentState, store_dropped_step
 from fastwam.errors import InputError
 from fastwam.evaluation.callback import EvalMetricCallback
 from fastwam.evaluation.evaluator import crosses
-from fastwam.evaluation.held_out import HeldOut
+from fastwam.evaluation.held_out import HeldOutEvaluator
 from fastwam.runs.checkpoint import RESUME, Checkpoint, locate, save_checkpoint
 from fastwam.runs.folder import RunFolder
 from fastwam.training.migration import read_state
@@ -218,7 +218,7 @@ class BestCheckpointCallback(BaseCallback):
         check_weights(self.model)
         facts = _facts(run, self.parent) | {"scores": result.record(), "rank": result.rank}
         save_checkpoint(folder.best, run.policy_files(), facts)
-        if isinstance(run.evaluator, HeldOut):
+        if isinstance(run.evaluator, HeldOutEvaluator):
             run.evaluator.plot(run.policy(), folder.predictions)
         return True
 

@@ -13,7 +13,7 @@ from fastwam.data.chunks import pool
 from fastwam.data.episodes import Episode
 from fastwam.data.normalizer import CLAMP
 from fastwam.data.stats import SCOPES, Stats
-from fastwam.policies.codec import Codec
+from fastwam.policies.preprocessor import Preprocessor
 from fastwam.training.data import data_stats
 
 log = logging.getLogger(__name__)
@@ -22,18 +22,21 @@ _MOST_CLAMPED = 0.05  # of a state dimension's values
 
 
 def covering_stats(
-    codec: Codec, episodes: Sequence[Episode], settings: TrainSettings
+    preprocessor: Preprocessor, episodes: Sequence[Episode], settings: TrainSettings
 ) -> Stats | None:
-    """Return the codec's statistics, changed only in the dimensions that they would clamp.
+    """Return the statistics, changed only in the dimensions that they would clamp.
 
     A policy can never give a clamped action, and cannot tell clamped states apart.
     """
-    layout, normalizer = codec.layout, settings.normalizer
-    if layout.mode is None or codec.stats is None or settings.data.allows("clamping"):
-        return codec.stats
+    layout, normalizer = preprocessor.layout, settings.normalizer
+    if layout.mode is None or preprocessor.stats is None or settings.data.allows("clamping"):
+        return preprocessor.stats
     own = data_stats(settings.data, episodes, normalizer.cache_dir, normalizer.strict_cache)
-    stats = deepcopy(codec.stats)
-    clamped = {"action": _clamped_actions(codec, own), "state": _clamped_states(codec, episodes)}
+    stats = deepcopy(preprocessor.stats)
+    clamped = {
+        "action": _clamped_actions(preprocessor, own),
+        "state": _clamped_states(preprocessor, episodes),
+    }
     if settings.init is None and not normalizer.cover_actions:
         clamped["action"] = {}  # the user has asked for the clamp
     for side, masks in clamped.items():
@@ -43,7 +46,7 @@ def covering_stats(
                 log.info("Widening the normalizer for %s in dimensions %s.", key, _list(masks[key]))
             stats[side][key] |= widened
 
-    for key, mask in _clamped_actions(Codec(layout, stats), own).items():
+    for key, mask in _clamped_actions(Preprocessor(layout, stats), own).items():
         if key in clamped["action"]:
             settings.data.refuse(
                 "clamping",
@@ -54,10 +57,10 @@ def covering_stats(
     return stats
 
 
-def _clamped_actions(codec: Codec, own: Stats) -> dict[str, Tensor]:
-    layout = codec.layout
+def _clamped_actions(preprocessor: Preprocessor, own: Stats) -> dict[str, Tensor]:
+    layout = preprocessor.layout
     limit = torch.full((layout.horizon, sum(layout.transformed.values())), CLAMP)
-    lows, highs = codec.denormalize(-limit), codec.denormalize(limit)
+    lows, highs = preprocessor.denormalize(-limit), preprocessor.denormalize(limit)
     masks = {
         key: ((lows[key] > entries["stepwise_min"]) | (highs[key] < entries["stepwise_max"])).any(0)
         for key, entries in own["action"].items()
@@ -65,12 +68,14 @@ def _clamped_actions(codec: Codec, own: Stats) -> dict[str, Tensor]:
     return {key: mask for key, mask in masks.items() if mask.any()}
 
 
-def _clamped_states(codec: Codec, episodes: Sequence[Episode]) -> dict[str, Tensor]:
-    if not (sizes := codec.layout.state):
+def _clamped_states(preprocessor: Preprocessor, episodes: Sequence[Episode]) -> dict[str, Tensor]:
+    if not (sizes := preprocessor.layout.state):
         return {}
-    plain = Codec(replace(codec.layout, angles=[], state_dims=sum(sizes.values())), codec.stats)
+    plain = Preprocessor(
+        replace(preprocessor.layout, angles=[], state_dims=sum(sizes.values())), preprocessor.stats
+    )
     states = {key: torch.tensor(x) for key, x in pool([e.state for e in episodes]).items()}
-    shares = (plain.seen(states).abs() >= CLAMP).float().mean(0)
+    shares = (plain.normalize_state(states).abs() >= CLAMP).float().mean(0)
     masks = zip(sizes, (shares > _MOST_CLAMPED).split(list(sizes.values())), strict=True)
     return {key: mask for key, mask in masks if mask.any()}
 

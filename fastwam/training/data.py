@@ -15,12 +15,12 @@ from fastwam.data import curation
 from fastwam.data.cache import cached_stats
 from fastwam.data.chunks import action_chunks
 from fastwam.data.episodes import Arrays, Demonstrations, EnvSettings, Episode
-from fastwam.data.imported import adopt_stats
 from fastwam.data.pooling import pooled
 from fastwam.data.readers import read_episodes
 from fastwam.data.readers.selection import Selection
 from fastwam.data.stats import Stats, compute_stats, content_digest
 from fastwam.data.stats_file import load_stats
+from fastwam.data.stats_import import adopt_stats
 from fastwam.data.tasks import distinct_tasks, find_task, split_by_task, stated_tasks, task_id
 from fastwam.data.transforms import Transform, build_transforms
 from fastwam.errors import InputError, suggest

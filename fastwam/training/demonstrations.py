@@ -20,12 +20,12 @@ from fastwam.data.tasks import task_indices
 from fastwam.envs.mixture import TASK_CODE
 from fastwam.envs.normalize import FLAT_KEY
 from fastwam.errors import InputError
-from fastwam.policies.residual import Base
+from fastwam.policies.residual import FrozenPolicy
 from fastwam.policies.sac import frame_keys
 from fastwam.rewards.demonstrations import with_reward_frames
 from fastwam.rewards.wrappers import FRAME
 from fastwam.training.data import DataDigest
-from fastwam.training.envs import EnvRecipe
+from fastwam.training.envs import EnvFactory
 from fastwam.training.matching import matched_data
 from fastwam.training.schedules import at_start
 from fastwam.training.setup import Setup
@@ -40,7 +40,7 @@ _END_NO_OTHER_WAY = {f"fastwam.envs.{name}Env" for name in ("MetaWorld", "PushT"
 
 
 def matched_demonstrations(
-    setup: Setup, recipe: EnvRecipe, base: Base | None
+    setup: Setup, factory: EnvFactory, base: FrozenPolicy | None
 ) -> Demonstrations | None:
     """Return the run's demonstrations in its env's conventions, or refuse those of another env."""
     if (episodes := setup.demonstrations) is None:
@@ -54,16 +54,18 @@ def matched_demonstrations(
             "records them, and wrapper.camera.key names the env's."
         )
     if base is None:
-        episodes = as_wrapped(episodes, recipe, env.observation_space)
+        episodes = as_wrapped(episodes, factory, env.observation_space)
     uses_rewards = settings.signal == "env"
-    return matched_data(episodes, settings.data, recipe, env, cameras, uses_rewards, may_scale=True)
+    return matched_data(
+        episodes, settings.data, factory, env, cameras, uses_rewards, may_scale=True
+    )
 
 
 def mix_in(
     episodes: Sequence[Episode],
     model: BaseAlgorithm,
     setup: Setup,
-    base: Base | None,
+    base: FrozenPolicy | None,
     reward: VideoReward | None,
 ) -> list[Episode]:
     """Give `model` the demonstrations, and return them as its buffer holds them."""
@@ -108,7 +110,7 @@ def with_endings(episodes: Sequence[Episode], settings: TrainSettings) -> Sequen
     return episodes
 
 
-def _cameras(setup: Setup, base: Base | None) -> dict[str, spaces.Space[Any]]:
+def _cameras(setup: Setup, base: FrozenPolicy | None) -> dict[str, spaces.Space[Any]]:
     """Return the space of each camera that the agent, or its frozen policy, sees."""
     if base is not None:
         return {key: base.spec.inputs[key] for key in base.spec.cameras}

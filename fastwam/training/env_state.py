@@ -20,7 +20,7 @@ from fastwam.rewards.buffer import RelabellingBuffer
 log = logging.getLogger(__name__)
 
 
-class EnvState(BaseCallback):
+class EnvStateCallback(BaseCallback):
     """The episodes under way, the steps so far, and the normalizer's moments.
 
     A simulator resumes by replaying its episode. Any other env starts a new one, as does a robot

@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from fastwam.agents.task_shares import MIXTURE
+from fastwam.agents.task_weights import MIXTURE
 from fastwam.config.nodes import build
 from fastwam.config.tasks import task_key, task_names
 from fastwam.data.tasks import find_task
@@ -44,7 +44,7 @@ OuterWrapper = Callable[[Env, int], Env]  # also takes the index of the env's ta
 
 
 @dataclass(frozen=True)
-class EnvRecipe:
+class EnvFactory:
     """The `env` and `wrapper` configs, and the folder under which wrappers write.
 
     Where `env` names several tasks, what builds one env builds the first one's.
@@ -76,7 +76,7 @@ class EnvRecipe:
         return self.env.get("real") is True
 
     def is_simulator(self, env: Env) -> bool:
-        """Say whether an env of this recipe is surely a simulator. Any other may be hardware."""
+        """Say whether an env of this factory is surely a simulator. Any other may be hardware."""
         if self.env.get("real") is None:
             return is_known_simulator(self.env["_target_"], env)
         return not self.is_real
@@ -93,8 +93,8 @@ class EnvRecipe:
         return "+".join(self.tasks[:2]) + (f"+{len(given) - 2}" if given[2:] else "")
 
     @property
-    def each(self) -> list["EnvRecipe"]:
-        """A recipe for each task."""
+    def each(self) -> list["EnvFactory"]:
+        """A factory for each task."""
         key = task_key(self.env)
         if not isinstance(given := self.env.get(key), list) and len(self.tasks) == 1:
             return [self]
@@ -136,16 +136,16 @@ class EnvRecipe:
             pass  # a mistake in the config is reported here, not as a dead worker
         return WorkerVecEnv([make] * count, stop)
 
-    def without_filming(self) -> "EnvRecipe":
-        """Return the recipe less the wrappers that write files."""
+    def without_recorders(self) -> "EnvFactory":
+        """Return the factory less the wrappers that write files."""
         stacks = {
             stack: [name for name in self.env[stack] if "save_dir" not in self.wrapper[name]]
             for stack in STACKS
         }
         return replace(self, env={**self.env, **stacks})
 
-    def at(self, scheduled: Mapping[str, float]) -> "EnvRecipe":
-        """Return the recipe with those of its schedules at these values, by dotted key."""
+    def at(self, scheduled: Mapping[str, float]) -> "EnvFactory":
+        """Return the factory with those of its schedules at these values, by dotted key."""
 
         def settled(key: str, value: Any) -> Any:
             return scheduled[key] if key in scheduled and is_schedule(key, value) else value
@@ -160,14 +160,14 @@ class EnvRecipe:
         """Return each task's env, and by each wrapper's name what sets its attributes in all."""
         with ExitStack() as on_failure:
             built = []
-            for recipe in self.each:
-                built.append(recipe.stack(stack))
+            for factory in self.each:
+                built.append(factory.stack(stack))
                 env, first = on_failure.enter_context(closing(built[-1][0])), built[0][0]
                 theirs, ours = (
                     f"{describe(x.observation_space)} to {x.action_space}" for x in (first, env)
                 )
                 if ours != theirs:
-                    both = f"{self.tasks[0]} maps {theirs}, and {recipe.name} {ours}"
+                    both = f"{self.tasks[0]} maps {theirs}, and {factory.name} {ours}"
                     raise InputError(f"The tasks' spaces must agree, but {both}.")
             on_failure.pop_all()
         layers = {name: _InEveryTask([own[name] for _, own in built]) for name in self.env[stack]}

@@ -13,16 +13,16 @@ from fastwam.config.nodes import build
 from fastwam.config.settings import TrainSettings
 from fastwam.data.episodes import Demonstrations, Episode
 from fastwam.data.frame_cache import frames_digest, with_scaled_frames
-from fastwam.data.jumps import require_continuous
+from fastwam.data.rotation_jumps import require_continuous
 from fastwam.data.split import EPISODES_FILE, History, episodes_record, hold_out
 from fastwam.data.tasks import find_task
 from fastwam.errors import InputError
 from fastwam.evaluation.evaluator import Evaluator
-from fastwam.evaluation.held_out import HeldOut
+from fastwam.evaluation.held_out import HeldOutEvaluator
 from fastwam.imitation.trainer import BehaviourCloning
 from fastwam.policies.actors import ChunkActor
-from fastwam.policies.codec import Codec, LazySamples
 from fastwam.policies.layout import Layout
+from fastwam.policies.preprocessor import LazySamples, Preprocessor
 from fastwam.policies.stored import network_parts, stored_stats, stored_tokenizer
 from fastwam.runs.seeds import Stream, derive_seed
 from fastwam.tokenizer import WaveletActionProcessor
@@ -33,7 +33,7 @@ from fastwam.training.fine_tuning import conformed_to_parent, with_wider_ranges
 from fastwam.training.held_out import earlier_history, require_held_out
 from fastwam.training.layout import (
     LAYOUT_KEYS,
-    fitted_codec,
+    fitted_preprocessor,
     imitation_stats,
     make_layout,
     observed_space,
@@ -52,8 +52,10 @@ _TOKENIZER_VALUES = 10_000_000  # the most that it is fitted to, from evenly spa
 
 def build_imitation(setup: Setup) -> Run:
     settings, episodes, source = setup.settings, _demonstrations(setup), setup.source
-    parent, env_tasks = setup.inherited, setup.recipe.tasks if setup.recipe else []
-    inherited = parent.actor.codec if parent and isinstance(parent.actor, ChunkActor) else None
+    parent, env_tasks = setup.inherited, setup.factory.tasks if setup.factory else []
+    inherited = (
+        parent.actor.preprocessor if parent and isinstance(parent.actor, ChunkActor) else None
+    )
     if parent is None or inherited is None:
         layout = make_layout(settings, episodes, env_tasks)
     else:
@@ -64,19 +66,19 @@ def build_imitation(setup: Setup) -> Run:
     if not settings.data.allows("jumps"):
         require_continuous(episodes, make_transforms(settings.data))
 
-    evaluator: Evaluator | HeldOut
+    evaluator: Evaluator | HeldOutEvaluator
     sides: tuple[Any, Any]
     history = History() if source is None else earlier_history(source, setup.last is not None)
-    if setup.recipe is None:
+    if setup.factory is None:
         recorded, held = hold_out(episodes, by_task=bool(layout.tasks), before=history)
         if settings.eval.every:
             require_held_out(held, history)
         fitting, held = _with_frames(recorded, layout), _with_frames(held, layout)
-        evaluator = HeldOut(held, layout)
+        evaluator = HeldOutEvaluator(held, layout)
         sides = observed_space(layout), action_limits(fitting, settings.limits.margin, parent)
     else:
         env = setup.evaluation_envs[0][0]
-        episodes = matched_data(episodes, settings.data, setup.recipe, env, layout.cameras)
+        episodes = matched_data(episodes, settings.data, setup.factory, env, layout.cameras)
         evaluator, sides = setup.evaluator(), (env.observation_space, env.action_space)
         recorded, fitting, held = list(episodes), _with_frames(episodes, layout), []
         if settings.data.previous_action:
@@ -87,17 +89,19 @@ def build_imitation(setup: Setup) -> Run:
     else:
         stats, layout = inherited.stats, with_wider_ranges(layout, fitting)
     if setup.last is None:
-        stats = covering_stats(Codec(layout, stats), fitting, settings)
-    codec = Codec(layout, stats) if inherited else fitted_codec(layout, stats, fitting)
-    samples = LazySamples(codec, fitting)
+        stats = covering_stats(Preprocessor(layout, stats), fitting, settings)
+    preprocessor = (
+        Preprocessor(layout, stats) if inherited else fitted_preprocessor(layout, stats, fitting)
+    )
+    samples = LazySamples(preprocessor, fitting)
     tokenizer = stored_tokenizer(source) if source else _new_tokenizer(settings, samples)
-    model = _make_model(setup, codec, sides, tokenizer)
+    model = _make_model(setup, preprocessor, sides, tokenizer)
     model.set_samples(samples)
     log.info("Fitting %d of %d episodes.", len(fitting), len(episodes))
 
     policy = limited_policy(model.actor, setup, recorded)
     if isinstance(evaluator, Evaluator):
-        setup.rehearse(evaluator, policy, may_act=parent is not None)
+        setup.check_metrics(evaluator, policy, may_act=parent is not None)
     elif setup.schedules.adaptive:
         raise InputError("An adaptive schedule follows evaluation in an env, but env=none.")
     frames = [frames_digest(e, key) for e in (*fitting, *held) for key in layout.cameras]
@@ -108,7 +112,7 @@ def build_imitation(setup: Setup) -> Run:
         "schedules": setup.schedules,
     }
     files = {EPISODES_FILE: episodes_record(fitting, held, episodes.left_out, history)}
-    return Run(setup, model, evaluator, lambda: policy, codec.stats, stateful, files=files)
+    return Run(setup, model, evaluator, lambda: policy, preprocessor.stats, stateful, files=files)
 
 
 def _demonstrations(setup: Setup) -> Demonstrations:
@@ -151,13 +155,16 @@ def _new_tokenizer(settings: TrainSettings, samples: LazySamples) -> WaveletActi
 
 
 def _make_model(
-    setup: Setup, codec: Codec, sides: tuple[Any, Any], tokenizer: WaveletActionProcessor | None
+    setup: Setup,
+    preprocessor: Preprocessor,
+    sides: tuple[Any, Any],
+    tokenizer: WaveletActionProcessor | None,
 ) -> BehaviourCloning:
     settings = setup.settings
     own = {key: value for key, value in settings.algo.items() if key not in LAYOUT_KEYS}
     live = {**setup.schedules.live, **network_parts(settings.algo), "device": settings.device}
     seed = derive_seed(settings.seed, Stream.AGENT)
-    model: BehaviourCloning = build("algo", own, codec, *sides, tokenizer, seed=seed, **live)
+    model: BehaviourCloning = build("algo", own, preprocessor, *sides, tokenizer, seed=seed, **live)
     if setup.source is None:
         model.load_pretrained()
     elif setup.inherited is not None:

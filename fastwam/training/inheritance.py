@@ -11,7 +11,7 @@ from fastwam.config.upgrade import upgraded
 from fastwam.errors import InputError
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.runs.trust import require_trusted
-from fastwam.training.agents import Traits
+from fastwam.training.agents import AlgorithmTraits
 
 
 def _keys(section: str, names: str) -> list[str]:
@@ -62,7 +62,7 @@ class Parent:
 
     def recipe_for(self, algo: Config) -> str:
         """Return the recipe for starting `algo` from it, or refuse that."""
-        theirs, ours = Traits.of(self.config["algo"]), Traits.of(algo)
+        theirs, ours = AlgorithmTraits.of(self.config["algo"]), AlgorithmTraits.of(algo)
         kinds = _kind(self.config["algo"]), _kind(algo)
         if theirs.imitates and ours.is_our_sac:
             return "from_imitation"
@@ -77,9 +77,9 @@ class Parent:
 
     def copy_settings_into(self, request: Request) -> None:
         """Write the settings that shape the policy into the request's config."""
-        config, imitated = request.config, Traits.of(self.config["algo"]).imitates
+        config, imitated = request.config, AlgorithmTraits.of(self.config["algo"]).imitates
         fixed, loose = _NORMALIZER, [*_STEP_NETWORK, "residual"]
-        if Traits.of(config["algo"]).imitates:
+        if AlgorithmTraits.of(config["algo"]).imitates:
             fixed, loose = [*_NORMALIZER, *_LAYOUT], [*_CHUNK_NETWORK, *_COLUMNS]
         elif imitated:
             loose = _COLUMNS
@@ -87,7 +87,7 @@ class Parent:
                 k: self.config["algo"].get(k) for k in ("head", "encoder")
             }
 
-        if self.sees_camera and not Traits.of(config["algo"]).imitates:
+        if self.sees_camera and not AlgorithmTraits.of(config["algo"]).imitates:
             loose = [*loose, "wrapper.camera"]
             config["algo_wrappers"] = ["camera", *config["algo_wrappers"]]
 
@@ -106,7 +106,7 @@ class Parent:
 
 
 def _kind(algo: Config) -> str:
-    traits = Traits.of(algo)
+    traits = AlgorithmTraits.of(algo)
     if not traits.imitates:
         return f"RL with {traits.algorithm.__name__}"
     head = (algo.get("head") or {}).get("_target_", "RegressionHead")

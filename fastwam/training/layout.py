@@ -17,8 +17,8 @@ from fastwam.data.episodes import Episode
 from fastwam.data.stats import SIDES, Stats
 from fastwam.data.tasks import distinct_tasks, stated_tasks, task_id
 from fastwam.errors import InputError, require_count, require_number, suggest
-from fastwam.policies.codec import Codec
 from fastwam.policies.layout import Layout
+from fastwam.policies.preprocessor import Preprocessor
 from fastwam.runs.files import read_json
 from fastwam.training.data import data_stats, make_transforms, read_stats
 
@@ -69,20 +69,24 @@ def make_layout(
     )
 
 
-def fitted_codec(layout: Layout, stats: Stats | None, episodes: Sequence[Episode]) -> Codec:
-    """Return the codec of `layout`, with what that takes from the episodes to fit."""
+def fitted_preprocessor(
+    layout: Layout, stats: Stats | None, episodes: Sequence[Episode]
+) -> Preprocessor:
+    """Return the preprocessor of `layout`, with what that takes from the episodes to fit."""
     ranges = {
         key: [end([end(e.state[key], 0) for e in episodes], 0).tolist() for end in (np.min, np.max)]
         for key in layout.state
     }
-    codec = Codec(replace(layout, ranges=ranges), stats)
+    preprocessor = Preprocessor(replace(layout, ranges=ranges), stats)
     if layout.history > 1 and layout.state:
         states = ({key: torch.tensor(x) for key, x in e.state.items()} for e in episodes)
-        squares = sum(codec.seen(state).diff(dim=0).square().sum(0) for state in states)
+        squares = sum(
+            preprocessor.normalize_state(state).diff(dim=0).square().sum(0) for state in states
+        )
         usual = torch.as_tensor(squares / sum(episode.length for episode in episodes)).sqrt()
         gains = (_USUAL_CHANGE / usual).clamp(max=_MOST_GAIN)
-        codec.layout = replace(codec.layout, change_gains=gains.tolist())
-    return codec
+        preprocessor.layout = replace(preprocessor.layout, change_gains=gains.tolist())
+    return preprocessor
 
 
 def imitation_stats(

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from fastwam.data.chunks import pool
 from fastwam.data.episodes import Episode, LazyFrames
-from fastwam.data.footage import Footage
+from fastwam.data.video_source import VideoSource
 from fastwam.policies.actors import ChunkActor
 from fastwam.policies.cameras import Camera
 from fastwam.policies.limits import describe_speed_limits
@@ -33,8 +33,10 @@ def limited_policy(policy: Policy, setup: Setup, episodes: Sequence[Episode]) ->
     spec = replace(
         policy.spec,
         rate=setup.rate or episodes[0].about.fps,
-        has_own_limits=setup.recipe is None,
-        speed_limits=measure_speed_limits(episodes, policy.actor.codec.layout, parent.speed_limits),
+        has_own_limits=setup.factory is None,
+        speed_limits=measure_speed_limits(
+            episodes, policy.actor.preprocessor.layout, parent.speed_limits
+        ),
         camera_frames={
             key: _camera(episodes, key, parent.camera_frames.get(key))
             for key in policy.spec.cameras
@@ -77,7 +79,7 @@ def _camera(episodes: Sequence[Episode], key: str, inherited: Camera | None) -> 
 
 def _first_frame(episode: Episode, key: str) -> np.ndarray:
     source = episode.frames.sources[key] if isinstance(episode.frames, LazyFrames) else None
-    if not isinstance(source, Footage):
+    if not isinstance(source, VideoSource):
         return np.asarray(episode.frames[key][0])
     with closing(source.stream()) as frames:
         return next(frames)

@@ -19,7 +19,7 @@ from fastwam.envs.rate import control_rate
 from fastwam.envs.spaces import describe
 from fastwam.envs.types import Env
 from fastwam.errors import InputError
-from fastwam.training.envs import STACKS, EnvRecipe
+from fastwam.training.envs import STACKS, EnvFactory
 from fastwam.training.robomimic import as_in_our_lift, compare_env_args
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ _MOST_LONGER = 0.05  # of the episodes
 def matched_data(
     episodes: Demonstrations,
     settings: DataSettings,
-    recipe: EnvRecipe,
+    factory: EnvFactory,
     env: Env,
     cameras: Sequence[str] = (),
     uses_rewards: bool = False,
@@ -41,8 +41,8 @@ def matched_data(
     """Compare the data with the env, and return it in the env's conventions."""
     where = f"data.path={settings.path}"
     for recorded in filter(None, episodes.envs):
-        _compare_settings(where, recorded, recipe, bool(cameras), may_scale)
-    _compare_tasks(where, episodes, recipe, settings)
+        _compare_settings(where, recorded, factory, bool(cameras), may_scale)
+    _compare_tasks(where, episodes, factory, settings)
 
     sizes = episodes[0].sizes
     if settings.previous_action and not uses_rewards:  # the policy remembers that itself
@@ -64,19 +64,20 @@ def matched_data(
     )
     if not (state_fits and has_cameras and action_fits):
         frames = f", frames {list(cameras)}" if cameras else ""
-        is_stacked = "frame_stack" in recipe.env["wrappers"]
+        is_stacked = "frame_stack" in factory.env["wrappers"]
         raise InputError(
             f"{where} has state {sizes['state']}{frames} and action {sizes['action']}, but "
-            f"{recipe.name} has observations {describe(observed)} and actions {describe(actions)}. "
+            f"{factory.name} has observations {describe(observed)} and actions "
+            f"{describe(actions)}. "
             "data.state_keys picks and orders keys, and env=none imitates without a simulator."
             + " For imitation, data.history takes frame_stack's place."
             * is_stacked
         )
     assert isinstance(actions, spaces.Box)
-    _compare_bounds(where, episodes, actions, recipe.name, settings)
+    _compare_bounds(where, episodes, actions, factory.name, settings)
     for source, rate in {e.about.source: e.about.fps for e in episodes}.items():
-        compare_rates(f"{source} and {recipe.name}", rate, control_rate(env), settings.refuse)
-    _compare_lengths(where, episodes, env, recipe)
+        compare_rates(f"{source} and {factory.name}", rate, control_rate(env), settings.refuse)
+    _compare_lengths(where, episodes, env, factory)
     return (
         episodes
         if settings.version == 1
@@ -104,27 +105,27 @@ def _compare_bounds(
 
 
 def _compare_tasks(
-    where: str, episodes: Demonstrations, recipe: EnvRecipe, settings: DataSettings
+    where: str, episodes: Demonstrations, factory: EnvFactory, settings: DataSettings
 ) -> None:
     """`load_data` has left other tasks out, unless the env's own has no episode."""
     envs = [recorded["env"] for recorded in episodes.envs if recorded]
     known = {task for env in envs if task_key(env) != "_target_" for task in task_names(env)}
     found = sorted(known & {episode.task for episode in episodes} or known)
-    if found and not set(found) & set(recipe.tasks):
-        problem = f"{where} was recorded on {', '.join(found)}, but this run is on {recipe.name}."
+    if found and not set(found) & set(factory.tasks):
+        problem = f"{where} was recorded on {', '.join(found)}, but this run is on {factory.name}."
         settings.refuse("tasks", problem)
 
 
-def _compare_lengths(where: str, episodes: Demonstrations, env: Env, recipe: EnvRecipe) -> None:
+def _compare_lengths(where: str, episodes: Demonstrations, env: Env, factory: EnvFactory) -> None:
     """A policy that is as slow as its demonstrations must have the time to finish."""
-    names = recipe.env["eval_wrappers"]
-    limits = {"env.horizon": recipe.env.get("horizon")}
+    names = factory.env["eval_wrappers"]
+    limits = {"env.horizon": factory.env.get("horizon")}
     limits |= {
-        f"wrapper.{n}.max_path_length": recipe.wrapper[n].get("max_path_length") for n in names
+        f"wrapper.{n}.max_path_length": factory.wrapper[n].get("max_path_length") for n in names
     }
     limits["The env's time limit"] = getattr(env.unwrapped.spec, "max_episode_steps", None)
     known = {key: limit for key, limit in limits.items() if isinstance(limit, int)}
-    repeat = _action_repeat(names, recipe.wrapper)
+    repeat = _action_repeat(names, factory.wrapper)
     if known and isinstance(repeat, int):
         key = min(known, key=known.__getitem__)
         lengths = np.array([episode.length for episode in episodes])
@@ -149,20 +150,22 @@ def _as_in_robosuite(
 
 
 def _compare_settings(
-    where: str, recorded: Mapping[str, Any], recipe: EnvRecipe, uses_frames: bool, may_scale: bool
+    where: str, recorded: Mapping[str, Any], factory: EnvFactory, uses_frames: bool, may_scale: bool
 ) -> None:
     theirs = _action_repeat(recorded["env"]["wrappers"], recorded["wrapper"])
     for stack in STACKS:
-        if (ours := _action_repeat(recipe.env[stack], recipe.wrapper)) != theirs:
+        if (ours := _action_repeat(factory.env[stack], factory.wrapper)) != theirs:
             raise InputError(
                 f"{where} was recorded with action repeat {theirs}, but env.{stack} has {ours}."
             )
     if uses_frames:
-        filmed = view(recorded["env"], recorded["wrapper"])
-        own = view(recipe.env, recipe.wrapper)
+        theirs_view = view(recorded["env"], recorded["wrapper"])
+        own = view(factory.env, factory.wrapper)
         # SAC goes on to learn from the env's own frames, so the data's may be scaled to those.
-        if filmed != own | ({"resolution": filmed["resolution"]} if may_scale else {}):
-            raise InputError(f"{where} was filmed with {filmed}, but this run's env has {own}.")
+        if theirs_view != own | ({"resolution": theirs_view["resolution"]} if may_scale else {}):
+            raise InputError(
+                f"{where} was recorded with {theirs_view}, but this run's env has {own}."
+            )
 
 
 def _action_repeat(names: Sequence[str], wrappers: Mapping[str, Any]) -> Any:

@@ -24,7 +24,7 @@ from fastwam.envs.probe import probe_episodes
 from fastwam.errors import InputError
 from fastwam.runs.seeds import own_randomness
 from fastwam.training.data import data_stats, read_stats
-from fastwam.training.envs import EnvRecipe
+from fastwam.training.envs import EnvFactory
 
 log = logging.getLogger(__name__)
 
@@ -52,16 +52,18 @@ def given_stats(run: TrainSettings, episodes: Demonstrations | None) -> Stats | 
     return None if settings.stats is None else load_stats(settings.stats)
 
 
-def needs_probe(settings: NormalizerSettings, recipe: EnvRecipe, space: spaces.Space[Any]) -> bool:
+def needs_probe(
+    settings: NormalizerSettings, factory: EnvFactory, space: spaces.Space[Any]
+) -> bool:
     """Say whether a run that is given no statistics takes them from random episodes."""
     if not _uses_stats(settings) or not float_fields(space):
         return False
-    if recipe.is_real and (settings.mode != _Z_SCORE or settings.exception_mode):
+    if factory.is_real and (settings.mode != _Z_SCORE or settings.exception_mode):
         raise InputError(
             "This normalizer takes its statistics from random actions, which env.real=true rules "
             "out. Give normalizer.stats= or data.path=, or choose normalizer=running."
         )
-    return not recipe.is_real
+    return not factory.is_real
 
 
 def _uses_stats(settings: NormalizerSettings) -> bool:
@@ -77,39 +79,39 @@ def unit_stats(space: spaces.Space[Any]) -> Stats:
 
 
 def probed_stats(
-    settings: NormalizerSettings, recipe: EnvRecipe, space: spaces.Space[Any]
+    settings: NormalizerSettings, factory: EnvFactory, space: spaces.Space[Any]
 ) -> Stats:
     """Return the statistics of seeded random episodes."""
-    recipe = recipe.without_filming()
+    factory = factory.without_recorders()
     inputs = {
-        "env": recipe.simulator,
-        **({"tasks": recipe.tasks} if recipe.tasks[1:] else {}),
-        "wrappers": [recipe.wrapper[name] for name in recipe.env["wrappers"]],
+        "env": factory.simulator,
+        **({"tasks": factory.tasks} if factory.tasks[1:] else {}),
+        "wrappers": [factory.wrapper[name] for name in factory.env["wrappers"]],
         "probe": {"steps": settings.probe_steps, **_PROBE},
         "versions": {name: metadata.version(name) for name in ("gymnasium", "metaworld", "mujoco")},
         "space": str(space),
     }
 
     def probe() -> Stats:
-        steps, episodes = settings.probe_steps // min(len(recipe.tasks), _MOST_SHARES) or 1, []
-        for each in recipe.each:
+        steps, episodes = settings.probe_steps // min(len(factory.tasks), _MOST_SHARES) or 1, []
+        for each in factory.each:
             with own_randomness(0), closing(each.stack("wrappers")[0]) as env:
                 episodes += probe_episodes(env, steps, **_PROBE)
         return compute_stats(episodes)
 
-    if not all(map(_is_published, recipe.each)):
+    if not all(map(_is_published, factory.each)):
         return probe()
     return cached_stats(Path(settings.cache_dir).expanduser(), inputs, probe, settings.strict_cache)
 
 
-def _is_published(recipe: EnvRecipe) -> bool:
+def _is_published(factory: EnvFactory) -> bool:
     """Say whether versions decide all of the env's code and files. A user's own may be edited."""
-    layers = [recipe.env, *(recipe.wrapper[name] for name in recipe.env["wrappers"])]
+    layers = [factory.env, *(factory.wrapper[name] for name in factory.env["wrappers"])]
     sources = [layer["_target_"] for layer in layers]
-    if "id" in recipe.env:
-        sources.append(getattr(gym.registry.get(recipe.env["id"]), "entry_point", None))
+    if "id" in factory.env:
+        sources.append(getattr(gym.registry.get(factory.env["id"]), "entry_point", None))
     is_ours = all(str(source).startswith(("fastwam.", "gymnasium.")) for source in sources)
-    return is_ours and not recipe.env.get("kwargs")  # which may name a file
+    return is_ours and not factory.env.get("kwargs")  # which may name a file
 
 
 def normalize(

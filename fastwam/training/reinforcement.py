@@ -13,10 +13,10 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from fastwam.agents.finite import VecFiniteGuard
-from fastwam.agents.residual import ShiftedChunks
+from fastwam.agents.residual import ResidualWrapper
 from fastwam.agents.resume import AgentState
 from fastwam.agents.schedules import ScheduleCallback
-from fastwam.agents.task_shares import TaskShares
+from fastwam.agents.task_weights import TaskWeightsCallback
 from fastwam.agents.warm_up import PolicyWarmUpCallback
 from fastwam.data.split import EPISODES_FILE, History, episodes_record
 from fastwam.data.stats import Stats
@@ -34,12 +34,12 @@ from fastwam.errors import InputError
 from fastwam.evaluation.evaluator import Evaluator
 from fastwam.policies.actors import StepActor
 from fastwam.policies.policy import Policy
-from fastwam.policies.residual import Base, ResidualActor
+from fastwam.policies.residual import FrozenPolicy, ResidualActor
 from fastwam.policies.stored import stored_stats
 from fastwam.training.agents import make_agent, require_envs_own_rewards, require_suitable_agent
 from fastwam.training.demonstrations import demonstrations_digest, matched_demonstrations, mix_in
-from fastwam.training.env_state import EnvState
-from fastwam.training.envs import EnvRecipe
+from fastwam.training.env_state import EnvStateCallback
+from fastwam.training.envs import EnvFactory
 from fastwam.training.normalizer import (
     given_stats,
     needs_probe,
@@ -60,27 +60,32 @@ from fastwam.training.warm_start import (
 
 
 def build_reinforcement(setup: Setup) -> Run:
-    settings, recipe, parent, tasks = setup.settings, _recipe(setup), setup.inherited, setup.tasks
+    settings, factory, parent, tasks = (
+        setup.settings,
+        _env_factory(setup),
+        setup.inherited,
+        setup.tasks,
+    )
     (eval_env, *_), eval_layers = setup.evaluation_envs
-    base = None if parent is None else frozen_base(parent, eval_env, recipe.name, settings)
+    base = None if parent is None else frozen_base(parent, eval_env, factory.name, settings)
     reward = (
-        VideoReward(setup, recipe, base.spec.execute if base else 1)
+        VideoReward(setup, factory, base.spec.execute if base else 1)
         if settings.reward_path
         else None
     )
 
-    envs = _training_envs(setup, recipe, base, reward)
+    envs = _training_envs(setup, factory, base, reward)
     require_suitable_agent(settings, envs)
-    episodes = matched_demonstrations(setup, recipe, base)
+    episodes = matched_demonstrations(setup, factory, base)
     stats = stored_stats(setup.source) if setup.source else given_stats(settings, episodes)
     space = eval_env.observation_space
-    probes = not setup.source and not stats and needs_probe(settings.normalizer, recipe, space)
+    probes = not setup.source and not stats and needs_probe(settings.normalizer, factory, space)
     normalized = _normalized(envs, setup, unit_stats(space) if probes else stats)
     agent = make_agent(settings, normalized, setup.schedules.live)
     policy = partial(_acting, agent, setup, base)
 
-    env_state = EnvState(envs, agent.get_vec_normalize_env(), may_replay=setup.is_simulator)
-    evaluator = _evaluator(setup, recipe, env_state)
+    env_state = EnvStateCallback(envs, agent.get_vec_normalize_env(), may_replay=setup.is_simulator)
+    evaluator = _evaluator(setup, factory, env_state)
     if parent is not None and setup.last is None:
         start_from(parent, agent.policy)
     _fit_normalizer(base, agent, setup, evaluator)
@@ -95,13 +100,13 @@ def build_reinforcement(setup: Setup) -> Run:
         "envs": env_state,
     }
     if tasks:
-        parts["task_shares"] = TaskShares(recipe.tasks, tasks)
-    if isinstance(agent, OffPolicyAlgorithm) and (recipe.is_real or parent is not None):
+        parts["task_shares"] = TaskWeightsCallback(factory.tasks, tasks)
+    if isinstance(agent, OffPolicyAlgorithm) and (factory.is_real or parent is not None):
         parts["warm_up"] = PolicyWarmUpCallback(agent)
 
-    setup.rehearse(evaluator, policy(), may_act=True)
+    setup.check_metrics(evaluator, policy(), may_act=True)
     if probes:  # last, so that a run that is refused has sent no random action
-        stats = probed_stats(settings.normalizer, recipe, space)
+        stats = probed_stats(settings.normalizer, factory, space)
         live, fitted = map(unwrap_vec_normalize, (normalized, _normalized(envs, setup, stats)))
         assert live is not None and fitted is not None
         restore_normalizer(live, capture_normalizer(fitted))
@@ -118,29 +123,31 @@ def build_reinforcement(setup: Setup) -> Run:
 
 
 def _training_envs(
-    setup: Setup, recipe: EnvRecipe, base: Base | None, reward: VideoReward | None
+    setup: Setup, factory: EnvFactory, base: FrozenPolicy | None, reward: VideoReward | None
 ) -> VecFiniteGuard:
     settings = setup.settings
     # A robot is not moved for a check, so its success signal is looked for as training begins.
-    patience = settings.eval.max_steps if recipe.is_real and setup.last is None else None
+    patience = settings.eval.max_steps if factory.is_real and setup.last is None else None
     outer = _Outer(base, None if reward is None else reward.wrappers, settings.signal, patience)
-    raw = recipe.training_envs(settings.n_envs, settings.subprocess, outer, setup.tasks, setup.stop)
+    raw = factory.training_envs(
+        settings.n_envs, settings.subprocess, outer, setup.tasks, setup.stop
+    )
     return setup.cleanup.enter_context(closing(VecFiniteGuard(raw)))
 
 
-def _evaluator(setup: Setup, recipe: EnvRecipe, env_state: EnvState) -> Evaluator:
+def _evaluator(setup: Setup, factory: EnvFactory, env_state: EnvStateCallback) -> Evaluator:
     """With `reward.signal=none`, the env has no say in when the run stops."""
     signal = setup.settings.signal
-    on_reset = env_state.interrupt if recipe.is_real else lambda: None  # they share the one env
+    on_reset = env_state.interrupt if factory.is_real else lambda: None  # they share the one env
     evaluator = setup.evaluator(signal != "none", on_reset)
     evaluator.needs_success = "reward.signal=success" if signal == "success" else None
     return evaluator
 
 
-def _recipe(setup: Setup) -> EnvRecipe:
+def _env_factory(setup: Setup) -> EnvFactory:
     """Return the run's envs, or refuse settings that RL cannot go with."""
-    settings, recipe = setup.settings, setup.recipe
-    if recipe is None:
+    settings, factory = setup.settings, setup.factory
+    if factory is None:
         raise InputError("env=none is for imitation, such as algo=flow. RL needs a simulator.")
     if settings.limits.are_set:
         raise InputError("RL trains within the env's bounds. Set limits when you serve or export.")
@@ -148,11 +155,11 @@ def _recipe(setup: Setup) -> EnvRecipe:
         raise InputError("data.history and data.by_task are for imitation. RL has frame_stack.")
     if settings.algo.get("hindsight_share"):
         require_envs_own_rewards(settings)
-    if recipe.is_real and (settings.n_envs > 1 or settings.subprocess):
+    if factory.is_real and (settings.n_envs > 1 or settings.subprocess):
         raise InputError("env.real=true opens one env, so it needs n_envs=1 and subprocess=false.")
     trained_on = setup.evaluation_envs[0][0]
-    if recipe.env["wrappers"] != recipe.env["eval_wrappers"]:
-        with closing(recipe.without_filming().stack("wrappers")[0]) as trained_on:
+    if factory.env["wrappers"] != factory.env["eval_wrappers"]:
+        with closing(factory.without_recorders().stack("wrappers")[0]) as trained_on:
             ours, theirs = map(describe_spaces, (trained_on, setup.evaluation_envs[0][0]))
         if ours != theirs:
             raise InputError(f"env.wrappers gives {ours}, but env.eval_wrappers gives {theirs}.")
@@ -163,21 +170,21 @@ def _recipe(setup: Setup) -> EnvRecipe:
             raise InputError(
                 "Demonstrations hold the env's own rewards, so remove NormalizeReward."
             )
-    return recipe
+    return factory
 
 
 @dataclass(frozen=True)
 class _Outer:
     """The layers between a task's own wrappers and the agent."""
 
-    base: Base | None
+    base: FrozenPolicy | None
     learned_rewards: Mapping[int, Callable[[Env], Env]] | None
     signal: str
     patience: int | None
 
     def __call__(self, env: Env, task: int) -> Env:
         if self.base is not None:
-            env = ShiftedChunks(env, self.base, task)
+            env = ResidualWrapper(env, self.base, task)
         if self.learned_rewards is not None:
             env = self.learned_rewards[task](env)
         adds = self.learned_rewards is not None
@@ -197,7 +204,7 @@ def _normalized(envs: VecEnv, setup: Setup, stats: Stats | None) -> VecEnv:
 
 
 def _fit_normalizer(
-    base: Base | None, agent: BaseAlgorithm, setup: Setup, evaluator: Evaluator
+    base: FrozenPolicy | None, agent: BaseAlgorithm, setup: Setup, evaluator: Evaluator
 ) -> None:
     """Keep statistics from a parent or a file from hiding a part of this env's state."""
     parent, live, is_new = setup.inherited, agent.get_vec_normalize_env(), setup.last is None
@@ -206,7 +213,7 @@ def _fit_normalizer(
             require_visible_starts(base, setup)
         elif live is not None and parent is not None and isinstance(parent.actor, StepActor):
             kept = parent.actor.normalizer.clip
-            live.clip_obs = clip_for_new_env(parent, setup, evaluator.players) if is_new else kept
+            live.clip_obs = clip_for_new_env(parent, setup, evaluator.runners) if is_new else kept
         elif (
             is_new
             and setup.settings.normalizer.stats
@@ -215,7 +222,7 @@ def _fit_normalizer(
             require_unclamped_starts(ObservationNormalizer.of(live), setup)
 
 
-def _acting(model: BaseAlgorithm, setup: Setup, base: Base | None) -> Policy:
+def _acting(model: BaseAlgorithm, setup: Setup, base: FrozenPolicy | None) -> Policy:
     """Return the model's policy, with the normalizer as it is now."""
     actor = StepActor(model.policy, ObservationNormalizer.of(model.get_vec_normalize_env()))
     if base is not None:

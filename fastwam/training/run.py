@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from fastwam.data.stats import Stats
 from fastwam.evaluation.evaluator import Evaluator
-from fastwam.evaluation.held_out import HeldOut
+from fastwam.evaluation.held_out import HeldOutEvaluator
 from fastwam.policies.policy import Policy
 from fastwam.policies.stored import policy_files
 from fastwam.training.setup import Setup
@@ -36,7 +36,7 @@ class Run:
 
     setup: Setup
     agent: BaseAlgorithm
-    evaluator: Evaluator | HeldOut
+    evaluator: Evaluator | HeldOutEvaluator
     policy: Callable[[], Policy]
     stats: Stats | None
     stateful: Mapping[str, Stateful]

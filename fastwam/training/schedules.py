@@ -10,7 +10,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from fastwam.agents.noise import set_noise_std
-from fastwam.agents.schedules import AdaptiveSchedule, DrivenSetting, Schedule
+from fastwam.agents.schedules import AdaptiveSchedule, Schedule, ScheduledSetting
 from fastwam.config.nodes import Config, build, flatten, root_cause
 from fastwam.errors import InputError
 
@@ -41,7 +41,7 @@ class Schedules:
 
     def driven(
         self, model: BaseAlgorithm, envs: VecEnv, eval_layers: Mapping[str, object]
-    ) -> list[DrivenSetting]:
+    ) -> list[ScheduledSetting]:
         """Return the scheduled settings that SB3 does not see to itself."""
 
         def apply(key: str, value: float) -> None:
@@ -54,7 +54,7 @@ class Schedules:
                     setattr(eval_layers[wrapper], parameter, value)
 
         ours = {key: each for key, each in self._all.items() if key not in _SCHEDULED_BY_SB3}
-        return [DrivenSetting(key, each, partial(apply, key)) for key, each in ours.items()]
+        return [ScheduledSetting(key, each, partial(apply, key)) for key, each in ours.items()]
 
     def state_dict(self) -> dict[str, float]:
         return {key: schedule.value for key, schedule in self.adaptive.items()}

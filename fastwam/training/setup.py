@@ -18,7 +18,7 @@ from fastwam.envs.types import Env, Info, Reset, Step, Wrapper, layers_of
 from fastwam.envs.video import VideoRecorder
 from fastwam.errors import InputError
 from fastwam.evaluation.evaluator import Evaluator
-from fastwam.evaluation.player import OneEnv, Player
+from fastwam.evaluation.runner import EpisodeRunner, OneEnv
 from fastwam.policies.policy import Policy
 from fastwam.policies.stored import read_policy
 from fastwam.runs.checkpoint import Checkpoint
@@ -26,7 +26,7 @@ from fastwam.runs.folder import RunFolder
 from fastwam.runs.seeds import own_randomness
 from fastwam.runs.signals import StopRequest
 from fastwam.training.data import load_data
-from fastwam.training.envs import EnvRecipe
+from fastwam.training.envs import EnvFactory
 from fastwam.training.schedules import Schedules
 
 _CHECKED_STARTS = 5
@@ -58,9 +58,9 @@ class Setup:
         return {key for key in before | now if before.get(key) != now.get(key)}
 
     @cached_property
-    def recipe(self) -> EnvRecipe | None:
+    def factory(self) -> EnvFactory | None:
         env, wrapper = self.settings.env, self.settings.wrapper
-        return None if env is None else EnvRecipe(env, wrapper, self.folder.path)
+        return None if env is None else EnvFactory(env, wrapper, self.folder.path)
 
     @cached_property
     def schedules(self) -> Schedules:
@@ -70,9 +70,9 @@ class Setup:
     def demonstrations(self) -> Demonstrations | None:
         if not (data := self.settings.data).paths:
             return None
-        if self.recipe is None:
+        if self.factory is None:
             return load_data(data, with_validation=True)
-        return load_data(data, env_tasks=self.tasks or self.recipe.tasks)
+        return load_data(data, env_tasks=self.tasks or self.factory.tasks)
 
     @cached_property
     def source(self) -> Checkpoint | None:
@@ -91,7 +91,7 @@ class Setup:
     @cached_property
     def tasks(self) -> list[str]:
         """Those that the policy is told apart by the env's name, or by its parent's choice."""
-        played = [] if self.recipe is None else self.recipe.tasks
+        played = [] if self.factory is None else self.factory.tasks
         if self.inherited is None:
             return played if played[1:] else []
         known = list(self.inherited.spec.tasks)
@@ -104,8 +104,8 @@ class Setup:
     @cached_property
     def evaluation_envs(self) -> tuple[list[Env], dict[str, object]]:
         """Each task's, and their layers."""
-        assert self.recipe is not None
-        envs, layers = self.recipe.stacks("eval_wrappers")
+        assert self.factory is not None
+        envs, layers = self.factory.stacks("eval_wrappers")
         envs = [self.cleanup.enter_context(closing(env)) for env in envs]
         if self.last is None:
             require_fixed_observations(envs[0])
@@ -114,35 +114,35 @@ class Setup:
     @cached_property
     def rate(self) -> float | None:
         """The env's actions a second, if it says."""
-        return None if self.recipe is None else control_rate(self.evaluation_envs[0][0])
+        return None if self.factory is None else control_rate(self.evaluation_envs[0][0])
 
     @cached_property
     def is_simulator(self) -> bool:
         """False wherever the env may be hardware."""
-        recipe = self.recipe
-        return recipe is not None and all(map(recipe.is_simulator, self.evaluation_envs[0]))
+        factory = self.factory
+        return factory is not None and all(map(factory.is_simulator, self.evaluation_envs[0]))
 
     @property
     def checked_seeds(self) -> range:
         """Those of the episodes whose starts a check looks at. A reset may move hardware."""
-        return range(1 if self.recipe and self.recipe.is_real else _CHECKED_STARTS)
+        return range(1 if self.factory and self.factory.is_real else _CHECKED_STARTS)
 
     @contextmanager
     def checking(self) -> Iterator[None]:
-        """Use the evaluation envs for a check, which films nothing and changes no result."""
+        """Use the evaluation envs for a check, which records no video and changes no result."""
         layers = [layer for env in self.evaluation_envs[0] for layer in layers_of(env)]
-        filming = [x for x in layers if isinstance(x, VideoRecorder) and x.enabled]
-        for recorder in filming:
+        recorders = [x for x in layers if isinstance(x, VideoRecorder) and x.enabled]
+        for recorder in recorders:
             recorder.enabled = False
         with own_randomness(0):
             yield
-        for recorder in filming:
+        for recorder in recorders:
             recorder.enabled = True
 
     def evaluator(
         self, may_stop: bool = True, on_reset: Callable[[], None] = lambda: None
     ) -> Evaluator:
-        assert self.recipe is not None
+        assert self.factory is not None
         envs, _ = self.evaluation_envs
         rules, video = self.settings.eval, self.settings.video
         if (adaptive := self.schedules.adaptive) and not rules.every:
@@ -153,8 +153,8 @@ class Setup:
         played = (OneEnv(_EvaluationEnv(env, self.stop, on_reset)) for env in envs)
         return Evaluator(
             [
-                Player(env, rules.deterministic, rules.max_steps, task=task)
-                for env, task in zip(played, self.recipe.tasks, strict=True)
+                EpisodeRunner(env, rules.deterministic, rules.max_steps, task=task)
+                for env, task in zip(played, self.factory.tasks, strict=True)
             ],
             self.settings.seed,
             rules.episodes,
@@ -163,23 +163,23 @@ class Setup:
             self.folder.metrics,
         )
 
-    def rehearse(self, evaluator: Evaluator, policy: Policy, may_act: bool) -> None:
+    def check_metrics(self, evaluator: Evaluator, policy: Policy, may_act: bool) -> None:
         """Refuse a schedule's metric that evaluation lacks, by playing an episode if that is safe.
 
         What may be hardware is moved only by a policy that is about to move it anyway. That rules
         out an untrained imitation policy, and a resumed one, whose weights come later.
         """
-        evaluator.watch(self.schedules.adaptive)
-        assert self.recipe is not None
-        if self.last is None and not self.recipe.is_real and (self.is_simulator or may_act):
+        evaluator.follow(self.schedules.adaptive)
+        assert self.factory is not None
+        if self.last is None and not self.factory.is_real and (self.is_simulator or may_act):
             with self.checking():
-                evaluator.rehearse(policy)
+                evaluator.check_metrics(policy)
 
 
 def task_name(settings: TrainSettings) -> str:
     if settings.env is None:
         return "+".join(path.stem for path in settings.data.paths[:2])
-    return EnvRecipe(settings.env, settings.wrapper, Path()).name
+    return EnvFactory(settings.env, settings.wrapper, Path()).name
 
 
 class _EvaluationEnv(Wrapper):

@@ -16,14 +16,14 @@ from fastwam.envs.rendering import open_camera, open_training_camera, resize
 from fastwam.envs.types import Env
 from fastwam.errors import InputError
 from fastwam.rewards.buffer import RelabellingBuffer
-from fastwam.rewards.curves import RewardCurves
+from fastwam.rewards.curves import RewardLogCallback
 from fastwam.rewards.demonstrations import ScoredDemonstrations
 from fastwam.rewards.fitted import FittedReward, RewardSpec
-from fastwam.rewards.refit import Refit
+from fastwam.rewards.refit import RefitCallback
 from fastwam.rewards.wrappers import LearnedVisualReward, RewardCamera
 from fastwam.runs.machine import require_memory
-from fastwam.training.agents import Traits
-from fastwam.training.envs import EnvRecipe
+from fastwam.training.agents import AlgorithmTraits
+from fastwam.training.envs import EnvFactory
 from fastwam.training.matching import view
 from fastwam.training.setup import Setup
 
@@ -41,18 +41,18 @@ class VideoReward:
         chunk: The env's steps in each of the agent's.
     """
 
-    def __init__(self, setup: Setup, recipe: EnvRecipe, chunk: int) -> None:
+    def __init__(self, setup: Setup, factory: EnvFactory, chunk: int) -> None:
         assert setup.settings.reward is not None
         self._settings, self._rules = setup.settings, setup.settings.reward
-        self._off_policy = Traits.of(setup.settings.algo).replays
-        self._refuse_env_rewards(setup, recipe)
+        self._off_policy = AlgorithmTraits.of(setup.settings.algo).replays
+        self._refuse_env_rewards(setup, factory)
         paths = self._rules.paths
-        if len(paths) != len(recipe.tasks):
+        if len(paths) != len(factory.tasks):
             raise InputError(
                 f"reward.path needs a model for each of the run's tasks, in their order "
-                f"({', '.join(recipe.tasks)}), but it has {len(paths)}."
+                f"({', '.join(factory.tasks)}), but it has {len(paths)}."
             )
-        indices = [find_task(name, setup.tasks) for name in recipe.tasks] if setup.tasks else [0]
+        indices = [find_task(name, setup.tasks) for name in factory.tasks] if setup.tasks else [0]
         self._rewards = dict(zip(indices, map(FittedReward.load, paths), strict=True))
         self.spec = self._rewards[indices[0]].spec
         if len({(x.spec.size, x.spec.camera) for x in self._rewards.values()}) > 1:
@@ -61,7 +61,7 @@ class VideoReward:
         frame_rate = self._rules.frame_rate
         steps = setup.rate / chunk / frame_rate if setup.rate and frame_rate else 1
         self._draw_every = math.ceil(round(steps, 4))  # 1 / dt is seldom exact
-        tasks = zip(self._rewards.values(), recipe.each, setup.evaluation_envs[0], strict=True)
+        tasks = zip(self._rewards.values(), factory.each, setup.evaluation_envs[0], strict=True)
         for (reward, task, env), path in (
             zip(tasks, paths, strict=True) if setup.last is None else ()
         ):
@@ -69,7 +69,7 @@ class VideoReward:
             if not self._rules.transfer:
                 _require_same_settings(reward.spec, task, env)
                 _require_same_scene(reward, task, env, setup)
-        self.wrappers = {task: self._wrapper(x, recipe) for task, x in self._rewards.items()}
+        self.wrappers = {task: self._wrapper(x, factory) for task, x in self._rewards.items()}
 
     def attach(self, agent: Any, demonstrations: Sequence[Episode] | None) -> dict[str, Any]:
         """Have `agent` learn from the reward, and return the parts that this adds, by name."""
@@ -91,9 +91,9 @@ class VideoReward:
             )
             if demonstrations is not None:
                 parts["demonstrations"] = ScoredDemonstrations(agent, models, demonstrations)
-        parts["curves"] = RewardCurves(parts.get("buffer"))
+        parts["curves"] = RewardLogCallback(parts.get("buffer"))
         for task, reward in self._rewards.items() if refits and self._off_policy else ():
-            parts[f"refit{suffixes[task]}"] = Refit(
+            parts[f"refit{suffixes[task]}"] = RefitCallback(
                 reward,
                 parts["buffer"],
                 rules,
@@ -123,25 +123,25 @@ class VideoReward:
                 f"again with `fastwam reward`, {fixed}."
             )
 
-    def _refuse_env_rewards(self, setup: Setup, recipe: EnvRecipe) -> None:
+    def _refuse_env_rewards(self, setup: Setup, factory: EnvFactory) -> None:
         settings, learned = setup.settings, "but the reward is learned"
         is_blind = settings.signal == "none"
         refused = _REWARD_WRAPPERS if is_blind else _REWARD_WRAPPERS[:1]
         if settings.normalizer.rewards and self._off_policy:
             raise InputError("normalizer.rewards cannot scale rewards that the buffer relabels.")
-        for name in recipe.env["wrappers"]:
+        for name in factory.env["wrappers"]:
             if settings.wrapper[name].get("_target_") in refused:
                 raise InputError(f"{name} uses the env's own reward or success, {learned}.")
         for key, schedule in setup.schedules.adaptive.items():
             if is_blind and schedule.metric.startswith(("return", "success")):
                 raise InputError(f"{key} follows the env's own {schedule.metric}, {learned}.")
 
-    def _wrapper(self, reward: FittedReward, recipe: EnvRecipe) -> Callable[[Env], Env]:
+    def _wrapper(self, reward: FittedReward, factory: EnvFactory) -> Callable[[Env], Env]:
         looks = {
             "res_hw": (reward.spec.size, reward.spec.size),
             "resolution": reward.spec.resolution,
-            "camera": recipe.wrapper["camera"]["camera"],
-            "draft": recipe.wrapper["camera"].get("draft"),
+            "camera": factory.wrapper["camera"]["camera"],
+            "draft": factory.wrapper["camera"].get("draft"),
             "draw_every": self._draw_every,
         }
         if self._off_policy:
@@ -149,10 +149,10 @@ class VideoReward:
         return partial(LearnedVisualReward, model=reward.model, **looks)
 
 
-def _require_same_settings(spec: RewardSpec, recipe: EnvRecipe, env: Env) -> None:
-    ours = {**view(recipe.env, recipe.wrapper), "task": recipe.name}
+def _require_same_settings(spec: RewardSpec, factory: EnvFactory, env: Env) -> None:
+    ours = {**view(factory.env, factory.wrapper), "task": factory.name}
     keys = {"camera": "wrapper.camera.camera", "draft": "wrapper.camera.draft"}
-    for name, key in {"task": f"env.{task_key(recipe.env)}", **keys}.items():
+    for name, key in {"task": f"env.{task_key(factory.env)}", **keys}.items():
         theirs = getattr(spec, name)
         # An env's id may begin with the module to import, as in `robot:Arm-v0`.
         if theirs is None or str(theirs).split(":")[-1] == str(ours[name]).split(":")[-1]:
@@ -165,8 +165,8 @@ def _require_same_settings(spec: RewardSpec, recipe: EnvRecipe, env: Env) -> Non
             )
 
 
-def _require_same_scene(reward: FittedReward, recipe: EnvRecipe, env: Env, setup: Setup) -> None:
-    spec, looks, frames = reward.spec, recipe.wrapper["camera"], []
+def _require_same_scene(reward: FittedReward, factory: EnvFactory, env: Env, setup: Setup) -> None:
+    spec, looks, frames = reward.spec, factory.wrapper["camera"], []
     camera = open_training_camera(env, spec.resolution, looks["camera"], looks.get("draft"))
     with setup.checking(), closing(camera):
         for seed in setup.checked_seeds:
@@ -176,7 +176,7 @@ def _require_same_scene(reward: FittedReward, recipe: EnvRecipe, env: Env, setup
     if min(np.abs(starts - frame).mean((1, 2, 3)).min() for frame in frames) > _OTHER_VIEW:
         raise InputError(
             "An episode's first frame looks unlike the first frames of the reward's videos. "
-            f"Choose the camera that filmed them with wrapper.camera.camera, {_TRANSFER}."
+            f"Choose the camera that recorded them with wrapper.camera.camera, {_TRANSFER}."
         )
 
 

@@ -11,7 +11,7 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from fastwam.agents.residual import ShiftedChunks
+from fastwam.agents.residual import ResidualWrapper
 from fastwam.config.settings import TrainSettings
 from fastwam.data.normalizer import CLAMP
 from fastwam.data.tasks import find_task
@@ -19,10 +19,10 @@ from fastwam.envs.normalize import ObservationNormalizer
 from fastwam.envs.spaces import describe_spaces
 from fastwam.envs.types import Env
 from fastwam.errors import InputError, require_number
-from fastwam.evaluation.player import Player
+from fastwam.evaluation.runner import EpisodeRunner
 from fastwam.policies.actors import ChunkActor, StepActor
 from fastwam.policies.policy import Policy
-from fastwam.policies.residual import Base, ResidualActor
+from fastwam.policies.residual import FrozenPolicy, ResidualActor
 from fastwam.policies.sac import FastSACPolicy
 from fastwam.training.setup import Setup
 
@@ -55,25 +55,25 @@ def require_unclamped_starts(normalizer: ObservationNormalizer, setup: Setup) ->
             )
 
 
-def clip_for_new_env(parent: Policy, setup: Setup, players: Sequence[Player]) -> float:
+def clip_for_new_env(parent: Policy, setup: Setup, runners: Sequence[EpisodeRunner]) -> float:
     """Return a limit for normalised observations under which an RL policy can see the new env.
 
     Raising the limit changes no action where the old one clamped nothing. The env is only reset
     and, if it is another simulator or has other settings, played by the policy.
     """
-    assert isinstance(parent.actor, StepActor) and setup.recipe and setup.source
+    assert isinstance(parent.actor, StepActor) and setup.factory and setup.source
     kept, before = parent.actor.normalizer, setup.source.read("config.yaml")
     is_new = (before["env"], before["wrapper"]) != (setup.settings.env, setup.settings.wrapper)
     clip = kept.clip
-    for player in players if kept.fields else ():
+    for runner in runners if kept.fields else ():
         seen = []
         for seed in setup.checked_seeds:
-            player.envs.seed(seed)
-            seen.append(player.envs.reset())
-        clip = max(clip, _needed_clip(kept, seen, player.task))  # before anything moves
-        if is_new and not setup.recipe.is_real:
-            seen = [step.next_obs for step in islice(player.start(parent, 0), _PLAYED_STEPS)]
-            clip = max(clip, _needed_clip(kept, seen, player.task))
+            runner.envs.seed(seed)
+            seen.append(runner.envs.reset())
+        clip = max(clip, _needed_clip(kept, seen, runner.task))  # before anything moves
+        if is_new and not setup.factory.is_real:
+            seen = [step.next_obs for step in islice(runner.start(parent, 0), _PLAYED_STEPS)]
+            clip = max(clip, _needed_clip(kept, seen, runner.task))
     return clip
 
 
@@ -93,11 +93,11 @@ def _needed_clip(kept: ObservationNormalizer, seen: Sequence[Any], task: str | N
     return clip
 
 
-def require_visible_starts(base: Base, setup: Setup) -> None:
+def require_visible_starts(base: FrozenPolicy, setup: Setup) -> None:
     """Refuse an env whose first states a frozen policy clamps, for RL sees only what it does."""
-    assert setup.recipe is not None
-    for name, env in zip(setup.recipe.tasks, setup.evaluation_envs[0], strict=True):
-        shifted = ShiftedChunks(env, base, find_task(name, setup.tasks) if setup.tasks else 0)
+    assert setup.factory is not None
+    for name, env in zip(setup.factory.tasks, setup.evaluation_envs[0], strict=True):
+        shifted = ResidualWrapper(env, base, find_task(name, setup.tasks) if setup.tasks else 0)
         starts = np.array([shifted.reset(seed=seed)[0] for seed in setup.checked_seeds])
         if far := np.flatnonzero(
             (np.abs(starts[:, : base.state_size]) == CLAMP).mean(0) > 0.5
@@ -109,7 +109,9 @@ def require_visible_starts(base: Base, setup: Setup) -> None:
             )
 
 
-def frozen_base(parent: Policy, env: Env, name: str, settings: TrainSettings) -> Base | None:
+def frozen_base(
+    parent: Policy, env: Env, name: str, settings: TrainSettings
+) -> FrozenPolicy | None:
     """Refuse a parent for other spaces. Return its imitation policy, whose chunks RL shifts."""
     if (theirs := describe_spaces(parent)) != (ours := describe_spaces(env)):
         raise InputError(f"The policy in init= maps {theirs}, but {name} needs {ours}.")
@@ -125,7 +127,7 @@ def frozen_base(parent: Policy, env: Env, name: str, settings: TrainSettings) ->
         scale = spaces.flatdim(bounds) ** -0.5
     require_number("residual.scale", scale, 1e-6, 2.0)
     spec = replace(parent.spec, observation_space=env.observation_space, action_space=bounds)
-    return Base(actor, replace(spec, has_own_limits=False), float(scale))
+    return FrozenPolicy(actor, replace(spec, has_own_limits=False), float(scale))
 
 
 @torch.no_grad()

@@ -11,14 +11,14 @@ from fastwam.agents.demonstrations import stack_indices
 from fastwam.data.episodes import Demonstrations, Episode, LazyFrames
 from fastwam.data.frame_cache import with_scaled_frames
 from fastwam.envs.normalize import FLAT_KEY, float_fields
-from fastwam.training.envs import EnvRecipe
+from fastwam.training.envs import EnvFactory
 
 
 def as_wrapped(
-    episodes: Demonstrations, recipe: EnvRecipe, space: spaces.Space[Any]
+    episodes: Demonstrations, factory: EnvFactory, space: spaces.Space[Any]
 ) -> Demonstrations:
     """Cut each state as `ArmState` does and stack it as `FrameStack` does, unless that was done."""
-    stack, arm = _layers(recipe.env, recipe.wrapper)
+    stack, arm = _layers(factory.env, factory.wrapper)
     was_wrapped = any(any(_layers(x["env"], x["wrapper"])) for x in filter(None, episodes.envs))
     if was_wrapped or not (stack or arm):
         return episodes

@@ -11,8 +11,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from fastwam.agents import FastSAC
 from fastwam.agents.buffers import NStepBuffer
-from fastwam.envs import CameraObservation, FrameStack, MetaWorldEnv
-from fastwam.envs.journal import EpisodeJournal
+from fastwam.envs import CameraObservation, EpisodeMonitor, FrameStack, MetaWorldEnv
 from fastwam.envs.spaces import SpacesOnlyEnv
 from fastwam.runs.tensors import read_tensors, write_tensors
 from tests.toy import Counter, Point
@@ -78,7 +77,7 @@ def test_a_users_own_buffer_keeps_its_own_way_to_sample():
 
 
 def test_an_episodes_last_observation_is_stored_as_it_was_and_not_as_it_was_clipped():
-    env = EpisodeJournal(Counter(terminate_at=9), {})  # as in a run
+    env = EpisodeMonitor(Counter(terminate_at=9))  # which copies the array that it reuses
     envs = VecNormalize(DummyVecEnv([lambda: env]), training=False, clip_obs=2)
     buffer = FastSAC("MlpPolicy", envs).learn(10).replay_buffer
     assert buffer.next_observations[:10].ravel().tolist() == [*range(1, 10), 1]

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from fastwam import load_policy
-from fastwam.agents.residual import ShiftedChunks, in_chunks
+from fastwam.agents.residual import ResidualWrapper, in_chunks
 from fastwam.data import Episode, load_episodes
-from fastwam.policies.residual import Base
+from fastwam.policies.residual import FrozenPolicy
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.training.demonstrations import _rewarded, _with_successes
 from tests.commands.test_tasks import assert_resumes_exactly
@@ -104,8 +104,8 @@ def test_data_outside_the_parents_normalizer_and_limits_widens_them(parents):
     job = ["env=none", "algo=bc", "data.path=far.hdf5", "init=bc", "steps=1", "run_dir=far"]
     said = parents.ok("train", *job).stdout
     assert "Widening the normalizer for state in dimensions [1]" in said
-    codec = load_policy(parents.cwd / "far").actor.codec
-    assert codec.seen({"state": torch.tensor([0.0, 30.0])}).abs().max() < 5
+    preprocessor = load_policy(parents.cwd / "far").actor.preprocessor
+    assert preprocessor.normalize_state({"state": torch.tensor([0.0, 30.0])}).abs().max() < 5
     assert "passes the old limits" in said
     assert load_policy(parents.cwd / "far").action_space.high == 2
 
@@ -142,7 +142,7 @@ def test_rl_from_imitation_resumes_exactly(parents, cli):
 
 def test_a_demonstration_in_chunks_is_what_the_agent_would_have_stored(parents):
     policy = load_policy(parents.cwd / "bc")
-    base, steps = Base(policy.actor, policy.spec, 0.05), []
+    base, steps = FrozenPolicy(policy.actor, policy.spec, 0.05), []
 
     class Taped(Point):
         def step(self, action):
@@ -150,7 +150,7 @@ def test_a_demonstration_in_chunks_is_what_the_agent_would_have_stored(parents):
             steps.append((before, action, result[1]))
             return result
 
-    env = ShiftedChunks(Taped(), base, 0)
+    env = ResidualWrapper(Taped(), base, 0)
     shifts = np.float32(np.linspace(-1, 1, 10))[:, None]
     seen, rewards = [env.reset(seed=1)[0]], []
     for shift in shifts:

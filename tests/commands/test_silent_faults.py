@@ -140,11 +140,11 @@ def test_a_schedule_is_known_by_how_it_is_called_and_not_by_its_name(monkeypatch
 
 
 def slow_down_plots():
-    from fastwam.evaluation.held_out import HeldOut
+    from fastwam.evaluation.held_out import HeldOutEvaluator
 
     clock, waited = time.perf_counter, []
     time.perf_counter = lambda: clock() + sum(waited)
-    HeldOut.plot = lambda *_: waited.append(1000)
+    HeldOutEvaluator.plot = lambda *_: waited.append(1000)
 
 
 def test_the_training_clock_leaves_out_the_plot(cli):

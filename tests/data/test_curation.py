@@ -12,9 +12,9 @@ from scipy.spatial.transform import Rotation
 from fastwam.config.data import DataSettings
 from fastwam.data import curation
 from fastwam.data.episodes import Description, Episode
-from fastwam.data.jumps import require_continuous
 from fastwam.data.pauses import steps_without_pauses
 from fastwam.data.pooling import pooled
+from fastwam.data.rotation_jumps import require_continuous
 from fastwam.data.split import History, episodes_record, hold_out
 from fastwam.data.tasks import split_by_task
 from fastwam.data.transforms import build_transforms

@@ -18,9 +18,9 @@ from PIL import Image
 from fastwam.data import Episode, load_episodes
 from fastwam.data.cache_space import CacheSpace
 from fastwam.data.episodes import LazyFrames
-from fastwam.data.footage import Footage, resize_frames
 from fastwam.data.frame_cache import frames_digest, with_scaled_frames
 from fastwam.data.steps import Steps
+from fastwam.data.video_source import VideoSource, resize_frames
 from fastwam.errors import InputError
 from tests.data.layouts import CAMERA, random_columns, write_lerobot, write_video
 
@@ -45,7 +45,7 @@ def counted(tmp_path):
                 raise faults.pop(index)
             yield np.full((40, 60, 3), index, np.uint8)
 
-    frames = LazyFrames({"top": Footage(4, (tmp_path / "video",), "", decode)})
+    frames = LazyFrames({"top": VideoSource(4, (tmp_path / "video",), "", decode)})
     return Episode({"a": np.zeros((4, 1))}, {}, frames), starts, faults
 
 

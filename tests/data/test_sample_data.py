@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from fastwam.data import LinearNormalizer, load_episodes, load_stats
-from fastwam.data.imported import adopt_stats
 from fastwam.data.stats import compute_stats
+from fastwam.data.stats_import import adopt_stats
 from fastwam.errors import InputError
 
 

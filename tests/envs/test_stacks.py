@@ -12,8 +12,8 @@ from fastwam.envs import EpisodeMonitor, GymEnv
 from fastwam.envs.contract import require_fixed_observations
 from fastwam.envs.rate import control_rate
 from fastwam.errors import InputError
-from fastwam.evaluation.player import OneEnv, Player
-from fastwam.training.envs import EnvRecipe
+from fastwam.evaluation.runner import EpisodeRunner, OneEnv
+from fastwam.training.envs import EnvFactory
 from tests.toy import Counter
 
 HERE = "tests.envs.test_stacks"
@@ -65,11 +65,11 @@ class Idle:
 
 def recipe(names, **env):
     env = env or {"_target_": f"{HERE}.Itemised"}
-    return EnvRecipe({**env, "wrappers": names, "eval_wrappers": names}, WRAPPERS, Path())
+    return EnvFactory({**env, "wrappers": names, "eval_wrappers": names}, WRAPPERS, Path())
 
 
 def play(names):
-    return list(Player(OneEnv(recipe(names).evaluation_env())).play(Idle(), 0, 2))[-1]
+    return list(EpisodeRunner(OneEnv(recipe(names).evaluation_env())).play(Idle(), 0, 2))[-1]
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_a_listed_monitor_says_where_the_return_is_taken():
     ],
 )
 def test_a_scripts_own_stack_is_scored_in_the_envs_units_too(wrap):
-    (episode,) = Player(DummyVecEnv([lambda: wrap(Itemised())])).play(Idle(), 0, 1)
+    (episode,) = EpisodeRunner(DummyVecEnv([lambda: wrap(Itemised())])).play(Idle(), 0, 1)
     assert episode.total_reward == 21
 
 

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from fastwam.envs import ArmState, CameraObservation, EpisodeMonitor, GymEnv, VideoRecorder
 from fastwam.envs.success import SuccessSignal
 from fastwam.errors import InputError
-from fastwam.training.envs import EnvRecipe
+from fastwam.training.envs import EnvFactory
 from tests.toy import Counter
 
 RED = np.tile(np.uint8([200, 0, 0]), (20, 30, 1))
@@ -65,7 +65,7 @@ def test_whole_number_actions_reach_the_env_as_whole_numbers():
         "wrappers": [],
         "eval_wrappers": [],
     }
-    env = EnvRecipe(node, {}, Path()).training_env()
+    env = EnvFactory(node, {}, Path()).training_env()
     env.reset(seed=0)
     env.step(np.float32([1.6, -2.4]))
     assert (env.unwrapped.action.tolist(), env.unwrapped.action.dtype) == ([2, -2], np.int64)
@@ -126,7 +126,7 @@ def reporting(value, **env):
     node = {"_target_": "tests.envs.test_untidy_envs.Reporting", "value": value, **env}
     stacks = {"wrappers": ["repeat"], "eval_wrappers": []}
     repeat = {"repeat": {"_target_": "fastwam.envs.ActionRepeat", "repeat": 2}}
-    built, _ = EnvRecipe(node | stacks, repeat, Path()).stack("wrappers")
+    built, _ = EnvFactory(node | stacks, repeat, Path()).stack("wrappers")
     built.reset()
     return built.step(np.zeros(2))[4]
 

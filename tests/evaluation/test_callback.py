@@ -15,7 +15,7 @@ from fastwam.agents import AdaptiveSchedule
 from fastwam.envs import EnforceMaxPathLength, EpisodeMonitor, MetricWrapper
 from fastwam.evaluation import EvalMetricCallback
 from fastwam.evaluation.evaluator import EvalResult
-from fastwam.evaluation.player import Player
+from fastwam.evaluation.runner import EpisodeRunner
 from fastwam.intervals import student_interval, wilson_interval
 from tests.toy import Counter, Point
 
@@ -217,14 +217,14 @@ class Idle:
 @given(n_envs=st.integers(2, 5), episodes=st.integers(1, 7))
 def test_episode_i_is_the_same_with_any_number_of_envs(n_envs, episodes):
     alone, together = (
-        list(Player(DummyVecEnv([Point] * n)).play(Idle(), 9, episodes)) for n in (1, n_envs)
+        list(EpisodeRunner(DummyVecEnv([Point] * n)).play(Idle(), 9, episodes)) for n in (1, n_envs)
     )
     assert alone == together
     assert len({rollout.total_reward for rollout in alone}) == episodes
 
 
 def test_an_env_with_no_time_limit_is_capped_with_a_warning(caplog):
-    (rollout,) = Player(DummyVecEnv([Counter]), max_steps=50).play(Idle(), 0, 1)
+    (rollout,) = EpisodeRunner(DummyVecEnv([Counter]), max_steps=50).play(Idle(), 0, 1)
     assert rollout.length == 50
     assert "time limit" in caplog.text
 

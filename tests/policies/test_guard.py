@@ -10,7 +10,7 @@ from openpi_client.image_tools import resize_with_pad
 
 from fastwam.data import load_episodes
 from fastwam.data.episodes import Episode
-from fastwam.data.footage import resize_frames
+from fastwam.data.video_source import resize_frames
 from fastwam.errors import InputError
 from fastwam.policies.actors import Actor
 from fastwam.policies.cameras import Camera

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from fastwam.rewards import load_reward
-from fastwam.rewards.augment import Disguise
+from fastwam.rewards.augment import AdversarialNoise
 from fastwam.rewards.fitted import FittedReward, RewardSpec
 from fastwam.rewards.fitting import Descent, fit
 from fastwam.rewards.methods import METHODS, cycle_loss
@@ -41,7 +41,7 @@ def refitted(name, clips, own_frames, regions=False):
     with own_randomness(0):
         model = RewardSpec(name, 32, None, [32, 32], regions=regions).build()
         fit(method, model, clips, steps=60, batch_size=32, rate=2e-3)
-    fitted, disguise = deepcopy(model), Disguise((32, 32, 3), model)
+    fitted, disguise = deepcopy(model), AdversarialNoise((32, 32, 3), model)
 
     def loss():
         own = (rng.choice(own_frames, 16), np.zeros(16))
@@ -72,7 +72,7 @@ def test_a_disguise_hides_a_faint_difference_and_not_a_plain_one(levels, is_told
         logits = network(images if disguise is None else disguise.apply(images, sides))[:, 0]
         return nn.functional.softplus(-logits * torch.tensor(sides)).mean()
 
-    for disguise, learns in ((Disguise((8, 8, 3), network), is_told_apart), (None, True)):
+    for disguise, learns in ((AdversarialNoise((8, 8, 3), network), is_told_apart), (None, True)):
         assert (Descent(network).run(loss, [0.1] * 200, disguise) < 0.3) == learns
 
 

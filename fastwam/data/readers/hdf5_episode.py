@@ -10,7 +10,6 @@ import h5py
 import numpy as np
 
 from fastwam.data.episodes import Arrays, Description, Episode, LazyFrames
-from fastwam.data.footage import Footage, Resolution, Stream
 from fastwam.data.readers.checks import (
     checked_rows,
     is_encoded,
@@ -22,6 +21,7 @@ from fastwam.data.readers.checks import (
 from fastwam.data.readers.images import decode_image, is_deep
 from fastwam.data.readers.selection import Selection
 from fastwam.data.readers.series import Series
+from fastwam.data.video_source import Resolution, Stream, VideoSource
 from fastwam.errors import InputError
 
 _ACTION_COPIES = ("action", "actions")  # as state, they would hand a policy its own target
@@ -192,17 +192,17 @@ class Group:
         return "depth" if "depth" in key.lower() else "unread"
 
     def _frames(self, cameras: Datasets, stored: int, length: int) -> LazyFrames:
-        footage, blame = {}, partial(self.selection.blaming, self.number)
+        video_source, blame = {}, partial(self.selection.blaming, self.number)
         for key, data in cameras.items():
             require_length(self.where, data.name, len(data), stored)
             name = self.node.name.rpartition("/")[2] or self.number
             is_strict = self.selection.version > 2
             decode = partial(_read_frames, self.path, name, data.name, self.layout, is_strict)
             part = f"{data.name} {self.layout.upside_down} {self.layout.encodes_bgr}"
-            footage[key] = Footage(
+            video_source[key] = VideoSource(
                 length, (self.path,), part + " strict" * is_strict, decode, blame
             )
-        return LazyFrames(footage)
+        return LazyFrames(video_source)
 
 
 def _datasets(node: h5py.HLObject | None, name: str, prefix: str = "") -> Datasets:

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastwam.data.episodes import Episode, LazyFrames
-from fastwam.data.footage import Footage, Resolution, Stream, shared_block
 from fastwam.data.readers.checks import reading
 from fastwam.data.readers.images import decode_image, is_deep
 from fastwam.data.readers.lerobot_meta import Entry, Meta
 from fastwam.data.readers.parquet import first_value
 from fastwam.data.readers.selection import Selection
 from fastwam.data.readers.video import EpisodeVideo
+from fastwam.data.video_source import Resolution, Stream, VideoSource, shared_block
 
 
 class Cameras:
@@ -45,7 +45,7 @@ class Cameras:
     def frames(self, episode: Episode, entry: Entry, file: Path, rows: np.ndarray) -> LazyFrames:
         """Return the colour cameras of an episode whose steps are these `rows` of `file`."""
         meta, number, length = self._meta, entry.number, episode.length
-        footage, blame = {}, partial(self._selection.blaming, number)
+        video_source, blame = {}, partial(self._selection.blaming, number)
         times, fps = episode.timestamps, meta.fps
         if self._is_strict and times is None and fps:
             times = np.arange(length) / fps
@@ -55,12 +55,14 @@ class Cameras:
             if key in entry.videos:
                 path, clip = entry.videos[key]
                 video = EpisodeVideo(path, number, length, clip, times, fps, self._is_strict)
-                footage[key] = video.footage(blame, meta.hub)
+                video_source[key] = video.video_source(blame, meta.hub)
             else:
                 decode = partial(self._decode_stills, file, number, key, rows)
                 part = f"{number} {key}" + " strict" * self._is_strict
-                footage[key] = Footage(length, (file, meta.root / "images"), part, decode, blame)
-        return LazyFrames(footage)
+                video_source[key] = VideoSource(
+                    length, (file, meta.root / "images"), part, decode, blame
+                )
+        return LazyFrames(video_source)
 
     def _decode_stills(
         self,

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import imageio_ffmpeg
 import numpy as np
 
-from fastwam.data.footage import Blame, Footage, Resolution, Stream, fingerprint
 from fastwam.data.readers.checks import DamageError, reading
 from fastwam.data.readers.hub import HubVideos
+from fastwam.data.video_source import Blame, Resolution, Stream, VideoSource, fingerprint
 from fastwam.errors import InputError
 
 _KEYFRAME, _DISCARDED = 1, 4  # a packet's flags. An edit list discards packets.
@@ -57,11 +57,11 @@ class EpisodeVideo:
     fps: float | None = None
     is_strict: bool = True
 
-    def footage(self, blame: Blame, hub: HubVideos) -> Footage:
+    def video_source(self, blame: Blame, hub: HubVideos) -> VideoSource:
         part = str(self.clip)
         if self.is_strict:
             part += f" {self.fps} {self.times is not None and fingerprint(self.times)}"
-        return Footage(self.length, (self.path,), part, self._decode, blame, hub.download)
+        return VideoSource(self.length, (self.path,), part, self._decode, blame, hub.download)
 
     def _decode(self, resolution: Resolution | None, steps: np.ndarray) -> Stream:
         with reading(self.path, self.episode) as where:

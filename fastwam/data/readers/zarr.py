@@ -11,7 +11,6 @@ import zarr
 from zarr.storage import LocalStore, ZipStore
 
 from fastwam.data.episodes import Demonstrations, Description, Episode, LazyFrames
-from fastwam.data.footage import Footage, Resolution, Stream, shared_block
 from fastwam.data.readers.checks import (
     checked_rows,
     is_picture,
@@ -25,6 +24,7 @@ from fastwam.data.readers.selection import Selection
 from fastwam.data.readers.series import SERIES_NAMES, Series, with_frame_rate
 from fastwam.data.readers.video import EpisodeVideo
 from fastwam.data.readers.zarr_chunks import ChunkFiles
+from fastwam.data.video_source import Resolution, Stream, VideoSource, shared_block
 from fastwam.errors import InputError
 
 REAL_ROBOT_BUFFER = "replay_buffer.zarr"  # beside it lie videos/EPISODE/CAMERA.mp4
@@ -95,7 +95,7 @@ class _Buffer:
         for key in (key for key, kind in self._about.cameras.items() if kind == "colour"):
             part = f"{key} {span}" + " strict" * self._is_strict
             decode = partial(self._decode, key, span.start)
-            frames[key] = Footage(length, (self._path,), part, decode, blame)
+            frames[key] = VideoSource(length, (self._path,), part, decode, blame)
         return Episode(
             action=action,
             state={k: checked_rows(where, k, columns[k][span], length) for k in self._seen},
@@ -178,7 +178,7 @@ def _with_videos(
             video = EpisodeVideo(
                 folder / str(number) / name, number, length, None, times, about.fps
             )
-            sources[key] = video.footage(partial(selection.blaming, number), hub)
+            sources[key] = video.video_source(partial(selection.blaming, number), hub)
         return replace(episode, frames=LazyFrames(sources), about=about)
 
     return list(map(filmed, episodes))

@@ -1,4 +1,4 @@
-"""The one loop that plays a policy. Scores, films and recordings watch it."""
+"""The one loop that plays a policy. Scores, videos and recordings watch it."""
 
 import logging
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from fastwam.envs.monitor import Tally
+from fastwam.envs.monitor import EpisodeStats
 from fastwam.envs.success import SuccessSignal
 from fastwam.envs.types import Env, Info
 from fastwam.envs.wrappers import metric_values
@@ -24,7 +24,7 @@ MAX_EPISODE_STEPS = 10_000
 
 
 @dataclass
-class Rollout(Tally):
+class Rollout(EpisodeStats):
     """One episode's totals, with each metric's value at each step."""
 
     seed: int = 0
@@ -41,7 +41,7 @@ class Rollout(Tally):
             self.total_reward = float(episode["r"])
 
 
-class Moment(NamedTuple):
+class EnvStep(NamedTuple):
     """A step of each env."""
 
     obs: Any
@@ -67,7 +67,7 @@ class OneEnv(DummyVecEnv):
 
 
 @dataclass
-class Player:
+class EpisodeRunner:
     """Plays episodes on `envs`, each decided by its seed alone, however many envs there are.
 
     Args:
@@ -86,7 +86,7 @@ class Player:
     _warned: bool = False
     _seen_metrics: set[str] = field(default_factory=set)
 
-    def start(self, policy: Predictor, seed: int, episodes: int = 1) -> Iterator[Moment]:
+    def start(self, policy: Predictor, seed: int, episodes: int = 1) -> Iterator[EnvStep]:
         """Reset env i with `seed + i`, and return the steps until the first `episodes` end."""
         if self.task is not None and isinstance(policy, Policy):
             policy = policy.on(self.task)
@@ -98,20 +98,20 @@ class Player:
         seeds, signal = range(first_seed, first_seed + episodes), SuccessSignal()
         for start in range(0, episodes, self.envs.num_envs):
             own = seeds[start : start + self.envs.num_envs]
-            wave = [Rollout(seed=seed, task=self.task) for seed in own]
-            running = dict(enumerate(wave))
+            batch = [Rollout(seed=seed, task=self.task) for seed in own]
+            running = dict(enumerate(batch))
             with own_randomness(seeds[start]):
-                for step in self.start(policy, seeds[start], len(wave)):
+                for step in self.start(policy, seeds[start], len(batch)):
                     for index, rollout in list(running.items()):
                         rollout.add(step.rewards[index], step.infos[index], signal)
                         if step.dones[index]:
                             del running[index]
-            self._require_metrics(wave, step.infos[0])
-            yield from wave
+            self._require_metrics(batch, step.infos[0])
+            yield from batch
 
-    def _require_metrics(self, wave: list[Rollout], info: Info) -> None:
+    def _require_metrics(self, batch: list[Rollout], info: Info) -> None:
         """Refuse a declared metric that the first episodes lack, as a misspelt one does."""
-        self._seen_metrics.update(*(rollout.metrics for rollout in wave))
+        self._seen_metrics.update(*(rollout.metrics for rollout in batch))
         for name in declared_aggregations(self.envs):
             if name not in self._seen_metrics:
                 hint = suggest(name, {*map(str, info), *self._seen_metrics})
@@ -121,14 +121,14 @@ class Player:
                     "return None for it."
                 )
 
-    def _steps(self, policy: Predictor, obs: Any, episodes: int) -> Iterator[Moment]:
+    def _steps(self, policy: Predictor, obs: Any, episodes: int) -> Iterator[EnvStep]:
         state, starts, ended = None, np.ones(self.envs.num_envs, bool), np.zeros(episodes, bool)
         for _ in range(self.max_steps):
             actions, state = policy.predict(obs, state, starts, deterministic=self.deterministic)
             next_obs, rewards, starts, infos = self.envs.step(actions)
             if self.render:
                 self.envs.render()
-            yield Moment(obs, actions, rewards, starts, infos, next_obs)
+            yield EnvStep(obs, actions, rewards, starts, infos, next_obs)
             obs, ended = next_obs, ended | starts[:episodes]
             if ended.all():
                 return

@@ -7,36 +7,36 @@ from pathlib import Path
 
 from fastwam.config.settings import ReplaySettings
 from fastwam.errors import FastwamError
-from fastwam.evaluation.film import Filming
+from fastwam.evaluation.videos import VideoWriter
 from fastwam.policies.policy import Policy
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.seeds import first_evaluation_seed
-from fastwam.training.envs import EnvRecipe
+from fastwam.training.envs import EnvFactory
 
 log = logging.getLogger(__name__)
 
-_GRID_WIDTH = 1280  # of a film with many cells, unless video.resolution is set
+_GRID_WIDTH = 1280  # of a video with many cells, unless video.resolution is set
 
 
-def film(
-    players: Mapping[str, tuple[Policy, EnvRecipe]],
+def record_videos(
+    runners: Mapping[str, tuple[Policy, EnvFactory]],
     settings: ReplaySettings,
     run: RunFolder,
     deterministic: bool,
     max_steps: int,
 ) -> list[Path]:
-    """Film the first evaluation episodes of one policy, or of several policies or tasks at once."""
+    """Record the first evaluation episodes of one policy, or of several policies or tasks."""
     video = settings.video
-    if not video.episodes or not players:
+    if not video.episodes or not runners:
         return []
     cells = {
-        _label(name, task, len(players), recipe): (policy.on(task.name), task.without_filming())
-        for name, (policy, recipe) in players.items()
-        for task in recipe.each
+        _label(name, task, len(runners), factory): (policy.on(task.name), task.without_recorders())
+        for name, (policy, factory) in runners.items()
+        for task in factory.each
     }
     columns = math.ceil(math.sqrt(len(cells)))
     shared = [_GRID_WIDTH // columns // 8 * 8] * 2 if columns > 2 else None
-    filming = Filming(
+    writer = VideoWriter(
         folder=run.videos,
         first_seed=first_evaluation_seed(settings.seed),
         episodes=video.episodes,
@@ -48,18 +48,18 @@ def film(
     )
     policies = [policy for policy, _ in cells.values()]
     try:
-        envs = [recipe.evaluation_env() for _, recipe in cells.values()]
+        envs = [factory.evaluation_env() for _, factory in cells.values()]
         if len(cells) == 1:
-            return filming.alone(policies[0], envs[0])
-        return filming.side_by_side(policies, envs, list(cells))
+            return writer.alone(policies[0], envs[0])
+        return writer.side_by_side(policies, envs, list(cells))
     except Exception as error:  # an env's own renderer can raise anything
         cause = error if isinstance(error, FastwamError) else f"{type(error).__name__}: {error}"
         log.warning("There is no video. %s", cause)
-        log.debug("Filming failed here.", exc_info=True)
+        log.debug("Recording failed here.", exc_info=True)
         return []
 
 
-def _label(name: str, task: EnvRecipe, policies: int, recipe: EnvRecipe) -> str:
-    if len(recipe.tasks) == 1:
+def _label(name: str, task: EnvFactory, policies: int, factory: EnvFactory) -> str:
+    if len(factory.tasks) == 1:
         return name
     return task.name if policies == 1 else f"{name}: {task.name}"

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _MOST_NAMED = 3
 
 
-class Watch:
+class RangeMonitor:
     """Counts what it clips, and warns once of each kind of trouble unless it is `quiet`.
 
     Attributes:

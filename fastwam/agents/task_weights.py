@@ -13,7 +13,7 @@ _RATE = 0.1  # at which an episode moves its task's success
 _LEAST_WEIGHT = 0.2  # of a solved task, which would otherwise be forgotten
 
 
-class TaskShares(BaseCallback):
+class TaskWeightsCallback(BaseCallback):
     """Weights each task by how often its training episodes fail, and logs each one's success.
 
     The weights decide which task an episode plays and, for our SAC, each one's share of a batch.

@@ -20,7 +20,7 @@ _LOOKING_UP = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
-class Footage:
+class VideoSource:
     """One camera's frames of one episode.
 
     Attributes:
@@ -54,7 +54,7 @@ class Footage:
         """Return all of them, (T, H, W, 3)."""
         return _stack(self.stream(), self.length)
 
-    def take(self, steps: np.ndarray) -> "Footage":
+    def take(self, steps: np.ndarray) -> "VideoSource":
         """Return the frames at `steps`, which never go back, and may name a frame several times."""
         recorded = steps if self.steps is None else self.steps[steps]
         part = f"{self.part} {fingerprint(steps)}"

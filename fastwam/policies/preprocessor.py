@@ -42,7 +42,7 @@ class Samples:
         return Samples(self.state[rows], self.frames[rows], self.chunks[rows], tasks)
 
 
-class Codec:
+class Preprocessor:
     """Applies a `Layout`, with the statistics that its normalizer needs."""
 
     def __init__(self, layout: Layout, stats: Stats | None) -> None:
@@ -72,7 +72,7 @@ class Codec:
         every = LazySamples(self, episodes)
         return every[np.arange(len(every))]
 
-    def seen(self, inputs: Mapping[str, Tensor]) -> Tensor:
+    def normalize_state(self, inputs: Mapping[str, Tensor]) -> Tensor:
         """Return what the network sees of each raw state: (..., `layout.seen_dims`)."""
         layout = self.layout
         parts = {key: inputs[key] for key in layout.state}
@@ -88,7 +88,7 @@ class Codec:
 
         Earlier states differ little from the newest, so it gets those differences, enlarged.
         """
-        seen = self.seen(inputs)
+        seen = self.normalize_state(inputs)
         if self.layout.history == 1:
             return seen.flatten(1)
         changes = (seen[:, -1:] - seen[:, :-1]) * seen.new_tensor(self.layout.change_gains or 1)
@@ -116,8 +116,8 @@ class Codec:
 class LazySamples:
     """Every step of some episodes. It makes the `Samples` of a batch when that is drawn."""
 
-    def __init__(self, codec: Codec, episodes: Sequence[Episode]) -> None:
-        self._codec, layout = codec, codec.layout
+    def __init__(self, preprocessor: Preprocessor, episodes: Sequence[Episode]) -> None:
+        self._preprocessor, layout = preprocessor, preprocessor.layout
         self.steps = Steps(with_scaled_frames(episodes, layout.cameras, layout.resolution))
         self._tasks = task_indices(episodes, layout.tasks) if layout.tasks else None
 
@@ -125,13 +125,13 @@ class LazySamples:
         return len(self.steps)
 
     def __getitem__(self, rows: np.ndarray) -> Samples:
-        layout = self._codec.layout
+        layout = self._preprocessor.layout
         observed = self.steps.observations(rows, layout.history, layout.cameras)
         vectors = _tensors({key: observed[key] for key in layout.state})
         views = [torch.from_numpy(observed[key]) for key in layout.cameras]
         no_frames = torch.zeros((len(rows), 0, *reversed(layout.resolution), 3), dtype=torch.uint8)
         return Samples(
-            self._codec.state(vectors) if vectors else torch.zeros(len(rows), 0),
+            self._preprocessor.state(vectors) if vectors else torch.zeros(len(rows), 0),
             torch.cat(views, 1) if views else no_frames,
             self.chunks(rows),
             None if self._tasks is None else torch.tensor(self._tasks[self.steps.owners(rows)]),
@@ -139,7 +139,9 @@ class LazySamples:
 
     def chunks(self, rows: np.ndarray) -> Tensor:
         state = {key: x[rows] for key, x in self.steps.state.items()}
-        return self._codec.normalize(self.steps.chunks(rows, self._codec.layout.horizon), state)
+        return self._preprocessor.normalize(
+            self.steps.chunks(rows, self._preprocessor.layout.horizon), state
+        )
 
 
 def _tensors(arrays: Arrays) -> dict[str, Tensor]:

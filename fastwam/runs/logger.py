@@ -1,4 +1,4 @@
-"""What TensorBoard gets beside SB3's scalars: the hyperparameters and a filmed rollout."""
+"""What TensorBoard gets beside SB3's scalars: the hyperparameters and a video."""
 
 import io
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _GIF_MOST_FRAMES = 100
 _PLAIN = (bool, int, float, str)
 
 
-class Board(Logger):
+class RunLogger(Logger):
     """An SB3 logger that writes to TensorBoard and to any tracker, but not to the console."""
 
     def __init__(self, folder: Path, tracker: Tracker | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Films policies, alone or side by side."""
+"""Records videos of policies, alone or side by side."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -15,14 +15,14 @@ from fastwam.envs.rendering import open_camera
 from fastwam.envs.tile import TileVecEnv
 from fastwam.envs.types import Env, Frame, Info, Reset, Step
 from fastwam.envs.video import VideoFile, VideoRecorder
-from fastwam.evaluation.player import OneEnv, Player
+from fastwam.evaluation.runner import EpisodeRunner, OneEnv
 from fastwam.policies.policy import Predictor
 from fastwam.runs.seeds import own_randomness
 
 
 @dataclass(frozen=True)
-class Filming:
-    """How to film: the episodes with seeds from `first_seed` up, into `folder`."""
+class VideoWriter:
+    """Records the episodes with seeds from `first_seed` up, into `folder`."""
 
     folder: Path
     first_seed: int
@@ -37,8 +37,8 @@ class Filming:
         """Write a file per episode, and close `env`."""
         recorder = VideoRecorder(env, self.folder, self.resolution, self.fps, self.camera)
         with closing(OneEnv(recorder)) as envs:
-            player = Player(envs, self.deterministic, self.max_steps)
-            list(player.play(policy, self.first_seed, self.episodes))
+            runner = EpisodeRunner(envs, self.deterministic, self.max_steps)
+            list(runner.play(policy, self.first_seed, self.episodes))
         return recorder.paths
 
     def side_by_side(
@@ -46,25 +46,25 @@ class Filming:
     ) -> list[Path]:
         """Write a file per episode, with a labelled cell for each policy, and close `envs`."""
         with ExitStack() as cleanup:
-            cells = [cleanup.enter_context(closing(_Reel())) for _ in envs]
+            cells = [cleanup.enter_context(closing(_Playback())) for _ in envs]
             # One at a time, because each camera's OpenGL context takes 60 MB or more.
             for cell, policy, env in zip(cells, policies, envs, strict=True):
                 self._record(cell, policy, env)
             grid = TileVecEnv(cells, names)
-            return [self._film_grid(grid, cells) for _ in range(self.episodes)]
+            return [self._write_grid(grid, cells) for _ in range(self.episodes)]
 
-    def _record(self, reel: "_Reel", policy: Predictor, env: Env) -> None:
-        player = Player(OneEnv(env), self.deterministic, self.max_steps)
+    def _record(self, playback: "_Playback", policy: Predictor, env: Env) -> None:
+        runner = EpisodeRunner(OneEnv(env), self.deterministic, self.max_steps)
         with closing(env), closing(open_camera(env, self.resolution, self.camera)) as camera:
             for seed in range(self.first_seed, self.first_seed + self.episodes):
                 with own_randomness(seed):
-                    steps = player.start(policy, seed)
-                    reel.append(camera.capture())
+                    steps = runner.start(policy, seed)
+                    playback.append(camera.capture())
                     for _ in steps:
-                        reel.append(camera.capture())
-                    reel.end_episode()
+                        playback.append(camera.capture())
+                    playback.end_episode()
 
-    def _film_grid(self, grid: TileVecEnv, cells: Sequence["_Reel"]) -> Path:
+    def _write_grid(self, grid: TileVecEnv, cells: Sequence["_Playback"]) -> Path:
         grid.reset()
         with closing(VideoFile(self.folder, "side_by_side", grid.render(), self.fps)) as file:
             while not all(cell.ended for cell in cells):
@@ -73,7 +73,7 @@ class Filming:
         return file.path
 
 
-class _Reel(gym.Env[Any, Any]):
+class _Playback(gym.Env[Any, Any]):
     """Replays recorded episodes from a temporary file, and holds still at the end of each.
 
     Policies with different spaces and episode lengths can then share a `VecEnv`.
