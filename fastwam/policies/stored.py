@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
-from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -226,13 +225,9 @@ def _step_network(described: Mapping[str, Any], algo: Mapping[str, Any], env: Sp
 
 
 def _build(node: Any) -> Any:
-    """Call each `_target_` in `node`, as Hydra would."""
-    if isinstance(node, list):
-        return [_build(item) for item in node]
-    if not isinstance(node, dict):
+    """Call each `_target_` in `node`. Hydra is imported only for a policy that has one."""
+    if "_target_" not in repr(node):
         return node
-    kwargs = {key: _build(value) for key, value in node.items() if not str(key).startswith("_")}
-    if "_target_" not in node:
-        return kwargs
-    call = partial(resolve_name(node["_target_"]), *_build(node.get("_args_", [])), **kwargs)
-    return call if node.get("_partial_") else call()
+    from hydra.utils import instantiate
+
+    return instantiate(node, _convert_="all")
