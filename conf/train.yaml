@@ -34,11 +34,17 @@ residual:  # for RL from an imitation policy, which is frozen
   scale: null  # the largest shift, as a share of half an action's range; null is 1 / sqrt(values)
   base: null  # its head and encoder, which init= fills in
 
+curriculum:  # for RL, once the env has shown a success
+  cut_after: 0  # end a training episode after so many successful steps in a row; 0 never does
+  retry_share: 0.0  # of the episodes, which replay a start that failed
+  whole_every: 4  # one episode in so many has a fresh start and runs to its end
+  settle_after: 0  # successful episodes after which our SAC aims at reliability; 0 is never
+
 eval:
   every: 2_000  # agent steps; 0 turns evaluation off
   episodes: 10  # of each task
   stop_at: 0.98  # stop at this final-step success; null runs all of `steps`
-  confirm_episodes: 60  # further episodes that must reach stop_at too
+  confirm_episodes: 44  # fresh successes in a row that the stop needs at its first try; later ones need more
   check_every: 500  # agent steps between quick checks for stop_at, while training episodes succeed
   deterministic: true
   max_steps: 10_000  # cuts off an episode that has no time limit

@@ -3,12 +3,19 @@
 import multiprocessing
 import os
 import re
+import resource
 import sys
 
 from hydra._internal.hydra import Hydra
 
 from fastwam import cli
+from fastwam.runs import provenance
 from tests import toy  # noqa: F401  (registers its envs)
+
+
+def limit_file_size(size):
+    provenance.repository_state = lambda _: None  # a checkout's diff would fill the disk first
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
 def run_command(args, cwd, environ, streams, path, prepare):

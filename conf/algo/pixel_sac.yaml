@@ -11,6 +11,10 @@ wrapper:
     resolution: [64, 64]
   frame_stack:
     k: 2
+curriculum:  # tuned for sac from state
+  cut_after: 0
+  retry_share: 0.0
+  settle_after: 0
 eval:
   every: 2_500  # evaluation has to draw frames too
 

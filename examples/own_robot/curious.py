@@ -20,8 +20,9 @@ class CuriousSAC(FastSAC):
     def _on_step(self) -> None:
         """SB3 calls this after it has stored a step of each env."""
         buffer: Any = self.replay_buffer
-        row = buffer.pos - 1
-        for env, obs in enumerate(buffer.next_observations[row]):
+        row, seen = buffer.pos - 1, buffer.next_observations
+        parts = seen.values() if isinstance(seen, dict) else [seen]
+        for env, obs in enumerate(np.hstack([part[row] for part in parts])):
             cell = tuple(obs.round(1).tolist())
             self.visits[cell] += self.coin.random() < self.share
             buffer.rewards[row, env] += self.bonus / np.sqrt(1 + self.visits[cell])

@@ -24,7 +24,9 @@ class GraphLearner(Learner):
 
     def _run(self, batches: Batch, learning_rate: Tensor, n_updates: int) -> Losses:
         run = super()._run
-        kind = (batches.actions.shape, n_updates % self.agent.policy_delay)
+        agent = self.agent
+        constants = agent.critic_reduction, agent.actor_average_rate  # a run may change these
+        kind = (batches.actions.shape, n_updates % agent.policy_delay, *constants)
         if kind not in self._seen:  # the libraries set themselves up, which cannot be recorded
             self._seen.add(kind)
             return run(batches, learning_rate, n_updates)

@@ -183,14 +183,14 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         """Return what resuming needs beside the parameters, the buffer and SB3's own counters."""
         return {
             "learner": self._learner.state_dict(),
-            "exploration": self._exploration.state_dict(),
+            "exploration": self.exploration.state_dict(),
             "hindsight": self._hindsight and self._hindsight.state_dict(),
             "generators": [x.bit_generator.state for x in (self._batch_rng, self._action_rng)],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._learner.load_state_dict(state["learner"])
-        self._exploration.load_state_dict(state["exploration"])
+        self.exploration.load_state_dict(state["exploration"])
         if self._hindsight is not None:
             self._hindsight.load_state_dict(state["hindsight"])
         self._batch_rng.bit_generator.state, self._action_rng.bit_generator.state = state[
@@ -205,7 +205,7 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
     @property
     def exploration_noise(self) -> Tensor:
         """SB3 saves and loads it by this name."""
-        return self._exploration.noise
+        return self.exploration.noise
 
     @cached_property
     def _learner(self) -> Learner:
@@ -224,11 +224,11 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the action for the env and, scaled to [-1, 1], the one for the buffer."""
-        noise = self._exploration.next_noise(self._action_rng)
+        noise = self.exploration.next_noise(self._action_rng)
         if self.num_timesteps < learning_starts:
             action = erf(noise / math.sqrt(2))  # uniform on [-1, 1]
         else:
-            action = self._exploration.with_holds(self._learner.explore(self._last_obs, noise))
+            action = self.exploration.with_holds(self._learner.explore(self._last_obs, noise))
         scaled = action.reshape(n_envs, *self.action_space.shape or ())
         if action_noise is not None:
             scaled = np.clip(scaled + action_noise(), -1, 1)
@@ -247,7 +247,7 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         for env, (value, done) in enumerate(zip(reward.tolist(), dones.tolist(), strict=True)):
             task = self._last_obs[TASK_CODE][env].argmax() if self.policy.tasks > 1 else 0  # type: ignore[index]
             self.policy.head.observe(value, done and not infos[env].get(TRUNCATED, False), task)
-            if self._exploration.advance(env, done, self.num_timesteps, self._action_rng):
+            if self.exploration.advance(env, done, self.num_timesteps, self._action_rng):
                 infos[env] = {**infos[env], TRUNCATED: True}  # no return runs on into a hold
         obs, raw_obs = self._last_obs, new_obs
         if normalizer is not None:
@@ -282,7 +282,7 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         ).log()
         self.temperature_optimizer = FusedAdamW([self.log_ent_coef])
         self.task_weights = [1.0] * self.policy.tasks
-        self._exploration = Exploration(self.exploring, self.n_envs, action_size)
+        self.exploration = Exploration(self.exploring, self.n_envs, action_size)
 
     def _setup_networks(self) -> None:
         networks, has_frames = self.networks, bool(frame_keys(self.observation_space))
@@ -311,8 +311,8 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
             self.encoder_optimizer = FusedAdamW(trained, self.weight_decay)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
-        noise = self._exploration.noise.cpu()  # `load` gives it the device and the old envs' shape
-        self._exploration.noise = noise[np.arange(self.n_envs) % len(noise)]
+        noise = self.exploration.noise.cpu()  # `load` gives it the device and the old envs' shape
+        self.exploration.noise = noise[np.arange(self.n_envs) % len(noise)]
         if self._vec_normalize_env is not None:
             keep_raw_terminal_observations(self._vec_normalize_env)
         total, callback = super()._setup_learn(*args, **kwargs)
@@ -325,7 +325,7 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         return total, callback
 
     def _excluded_save_params(self) -> list[str]:
-        rebuilt = ["_learner", "_exploration", "_hindsight", "_batch_rng", "_action_rng"]
+        rebuilt = ["_learner", "exploration", "_hindsight", "_batch_rng", "_action_rng"]
         return [*super()._excluded_save_params(), *rebuilt, "_is_learning", "demonstrations"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:

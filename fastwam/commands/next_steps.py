@@ -23,15 +23,12 @@ def summary(
     lines = [
         f"\n{ending} after {result['steps']:,} steps{simulated} and {seconds:.0f} s of training."
     ]
-    if scores := checkpoint.manifest.get("scores"):
-        lines.append(
-            f"  Best score  {describe_scores(scores)}, at step {checkpoint.manifest['step']:,}"
-        )
-    elif "metrics" in result:
+    scores = checkpoint.manifest.get("scores")
+    if "metrics" in result:  # the best of many evaluations would flatter the policy
         lines.append(f"  Last score  {describe_scores(result)}")
     if config["env"] is None and "metrics" in (scores or result):
         lines += filter(None, [compare_with_baseline((scores or result)["metrics"])])
-    lines.append(f"  Checkpoint  {checkpoint.path}")
+    lines.append(f"  Checkpoint  {checkpoint.path}, from step {checkpoint.manifest['step']:,}")
     lines += [f"  Video       {path}" for path in videos]
     lines.append(f"  Curves      tensorboard --logdir {shlex.quote(str(folder.tensorboard))}")
     if folder.predictions.exists():

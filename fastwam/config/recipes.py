@@ -6,6 +6,7 @@ from it has those recipes too, beneath its own values.
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from hydra import compose
 from hydra.core.hydra_config import HydraConfig
@@ -27,7 +28,8 @@ def with_recipes(request: Request, names: Sequence[str]) -> Request:
     if not chosen:
         return request
     OmegaConf.register_new_resolver("per_task", _per_task, replace=True)
-    return Request.from_hydra(compose(hydra.job.config_name, [*chosen, *hydra.overrides.task]))
+    typed: Any = OmegaConf.to_container(hydra.overrides.task)  # unresolved, or secrets would show
+    return Request.from_hydra(compose(hydra.job.config_name, [*chosen, *typed]))
 
 
 def _per_task(count: int, least: int = 0, *, _root_: DictConfig) -> int:

@@ -12,6 +12,7 @@ from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 from fastwam.config.data import DataSettings, TokenizerSettings
 from fastwam.config.nodes import Config, escaped, require_section
 from fastwam.config.request import explain
+from fastwam.envs.curriculum import CurriculumSettings
 from fastwam.envs.reward_signal import SIGNALS
 from fastwam.errors import InputError, require_count, require_number, suggest
 from fastwam.evaluation.scores import SCORE_FIELDS
@@ -236,6 +237,7 @@ class TrainSettings(ReplaySettings):
     limits: TrainLimits = field(default_factory=TrainLimits, kw_only=True)
     tracker: str | None = None
     init: str | None = None
+    curriculum: CurriculumSettings = field(default_factory=CurriculumSettings)
     callbacks: dict[str, Any] = field(default_factory=dict)
     residual: ResidualSettings = field(default_factory=ResidualSettings)
 

@@ -1,12 +1,14 @@
 """Seeds each training episode, and remembers enough of it to play it again."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import flatten
 from gymnasium.wrappers import NormalizeReward
 
+from fastwam.envs.curriculum import Curriculum, CurriculumSettings
 from fastwam.envs.types import Env, Info, Reset, Step, Wrapper, layers_of
 from fastwam.runs.seeds import training_episode_seed
 
@@ -23,9 +25,12 @@ class EpisodeJournal(Wrapper):
         layers: The stack's wrappers by name, whose parameters `set_parameter` can change.
     """
 
-    def __init__(self, env: Env, layers: Mapping[str, object]) -> None:
+    def __init__(
+        self, env: Env, layers: Mapping[str, object], curriculum: CurriculumSettings
+    ) -> None:
         super().__init__(env)
-        self._layers = layers
+        self._layers, self._curriculum = layers, Curriculum(curriculum)
+        self._curriculum_at_start = self._curriculum.state_dict()
         self._stream = 0
         self._episode = 0
         self._obs: Any = None
@@ -42,9 +47,10 @@ class EpisodeJournal(Wrapper):
 
     def step(self, action: Any) -> Step:
         self._actions.append(np.array(action))
-        result = self.env.step(action)
-        self._obs = result[0]
-        return result
+        self._obs, reward, terminated, truncated, info = self.env.step(action)
+        cuts, info = self._curriculum.step(terminated or truncated, info)
+        obs = deepcopy(self._obs) if cuts else self._obs  # the reset may reuse its array
+        return obs, reward, terminated, truncated or cuts, info
 
     def set_parameter(self, layer: str, name: str, value: Any) -> None:
         """Set an attribute of one of the stack's wrappers."""
@@ -59,6 +65,7 @@ class EpisodeJournal(Wrapper):
         return {
             "stream": self._stream,
             "episode": self._episode,
+            "curriculum": self._curriculum_at_start,
             "actions": np.array(self._actions),
             "changes": list(self._changes),
             "obs": self._flat_obs(),
@@ -74,6 +81,7 @@ class EpisodeJournal(Wrapper):
         for _, *change in journal["changes"]:
             self.set_parameter(*change)
         self._restore_reward_moments(journal)
+        self._restore_curriculum(journal)
 
     def replay(self, journal: Mapping[str, Any]) -> bool:
         """Bring the env to where `journal` ends, and say whether it looks as it did then."""
@@ -87,6 +95,7 @@ class EpisodeJournal(Wrapper):
 
         self._stream, self._episode = journal["stream"], journal["episode"]
         change_parameters(-1)
+        self._restore_curriculum(journal)
         self._start(None)
         for position, action in enumerate(journal["actions"]):
             change_parameters(position)
@@ -106,12 +115,19 @@ class EpisodeJournal(Wrapper):
             vars(layer.return_rms).update(moments)
             layer.discounted_reward = discounted
 
+    def _restore_curriculum(self, journal: Mapping[str, Any]) -> None:
+        if "curriculum" in journal:  # formats 1 and 2 have none
+            self._curriculum.load_state_dict(journal["curriculum"])
+
     def _flat_obs(self) -> np.ndarray:
         return np.array(flatten(self.observation_space, self._obs))
 
     def _start(self, options: Info | None) -> Reset:
         self._actions, self._skipped = [], None
         self._changes = [(-1, *key, value) for key, value in self._parameters.items()]
-        seed = training_episode_seed(self._stream, self._episode)
+        self._curriculum_at_start = self._curriculum.state_dict()
+        seed = self._curriculum.begin(
+            self._episode, training_episode_seed(self._stream, self._episode)
+        )
         self._obs, info = self.env.reset(seed=seed, options=options)
         return self._obs, info

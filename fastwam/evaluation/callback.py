@@ -34,7 +34,8 @@ class EvalMetricCallback(EvalCallback):
         schedules: Adaptive schedules by name. Those that the model holds, as its learning rate or
             clip range, are found anyway, and so are the copies that SB3's `load` makes of them.
         stop_at: Stop training once final-step success reaches this.
-        confirm_episodes: Before stopping, reach `stop_at` on this many further episodes too.
+        confirm_episodes: Stop only once a `SuccessTest` on fresh episodes passes, whose first try
+            needs so many successes in a row. With 0, the scored episodes decide.
         evaluate_at_start: Also evaluate before the first step.
         evaluate_at_end: Also evaluate after the last update.
         max_episode_steps: Where an episode is cut off if the env has no time limit.

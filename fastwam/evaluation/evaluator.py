@@ -1,10 +1,10 @@
 """Scores a policy on the same seeded episodes each time, and says whether it solves the task."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Reversible, Sequence
 from dataclasses import dataclass, field
-from itertools import islice, product
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -15,13 +15,13 @@ from fastwam.envs.reward_signal import no_success
 from fastwam.errors import InputError, suggest
 from fastwam.evaluation.runner import EpisodeRunner, Rollout, declared_aggregations
 from fastwam.evaluation.scores import SCORE_FIELDS, SUCCESS_FIELDS, Evaluation
+from fastwam.evaluation.stopping import SuccessTest
 from fastwam.policies.policy import Predictor
 from fastwam.runs.seeds import first_evaluation_seed
 
 _ALIASES = {"success": "success_final", "return": "return_mean"}
 _RECENT_EPISODES = 5
 
-EpisodeBatch = tuple[int, int]  # a runner's index, and the first of the seeds that it plays
 Rank = tuple[bool, float, float]
 WORST: Rank = (False, -math.inf, -math.inf)
 
@@ -74,7 +74,9 @@ class EvalResult:
 
 
 class Evaluator:
-    """Plays `episodes` to score a policy, and `confirm_episodes` more to call it solved.
+    """Plays `episodes` to score a policy, and has a `SuccessTest` on others say if it is solved.
+
+    Without `confirm_episodes`, the scored episodes decide that.
 
     Args:
         runners: One for each task. Every task must be solved.
@@ -95,12 +97,10 @@ class Evaluator:
         raw_folder: Path | None,
     ) -> None:
         self.runners, self.stop_at, self._raw_folder = runners, stop_at, raw_folder
-        first, batch = first_evaluation_seed(seed), runners[0].envs.num_envs
-        self._scored = range(first, first + episodes, batch)  # each batch's first seed
-        self._confirming = range(self._scored.stop, self._scored.stop + confirm_episodes, batch)
-        self._played: dict[EpisodeBatch, list[Rollout]] = {}
-        self._failures: Counter[EpisodeBatch] = Counter()  # so far
-        self._rests_until = 0  # the step before which a failed confirmation is not tried again
+        self._first_seed, self._episodes = first_evaluation_seed(seed), episodes
+        self._test = None
+        if stop_at and confirm_episodes:
+            self._test = SuccessTest(stop_at, confirm_episodes, self._first_seed + episodes)
         self.aggregations = declared_aggregations(runners[0].envs)
         self.schedules: Mapping[str, MetricSchedule] = {}
         self.needs_success: str | None = None
@@ -120,17 +120,18 @@ class Evaluator:
     def check_metrics(self, policy: Predictor) -> None:
         """Play one episode of each task if that can show a missing metric before training does."""
         for runner in self.runners if self.aggregations or self.needs_success else ():
-            self._require_success([*runner.play(policy, self._scored.start, 1)])
+            self._require_success([*runner.play(policy, self._first_seed, 1)])
 
     def _require_success(self, rollouts: Sequence[Rollout]) -> None:
         if self.needs_success and not Evaluation(rollouts).has_success:
             raise no_success(self.needs_success, rollouts[0].task or "the env")
 
     def state_dict(self) -> dict[str, Any]:
-        return {"failures": dict(self._failures), "rests_until": self._rests_until}
+        return {} if self._test is None else self._test.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._failures, self._rests_until = Counter(state["failures"]), state["rests_until"]
+        if self._test is not None:
+            self._test.load_state_dict(state)
 
     def is_promising(self, training_successes: Reversible[Any] | None) -> bool:
         """Say whether a check is worth its time: one of the last training episodes succeeded."""
@@ -140,66 +141,37 @@ class Evaluator:
     def evaluate(
         self, policy: Predictor, step: int, only_if_solved: bool, is_last: bool = False
     ) -> EvalResult | None:
-        """With `only_if_solved`, this is a check, which gives None as soon as it cannot pass."""
-        self._played = {}
-        if is_last:
-            self._rests_until = 0
-        if only_if_solved and not self._confirm(policy, step):
+        """With `only_if_solved`, this is a check, which gives None unless the task is solved."""
+        if only_if_solved and self._test is not None and not self._passes(policy, step):
             return None
-        batches = product(range(len(self.runners)), self._scored)
-        evaluation = Evaluation(
-            [r for w in batches for r in self._play(policy, w, self._scored.stop)]
-        )
+        scored = (runner.play(policy, self._first_seed, self._episodes) for runner in self.runners)
+        evaluation = Evaluation([rollout for rollouts in scored for rollout in rollouts])
+        scores, tasks = evaluation.scores(), evaluation.task_scores()
+        if self.stop_at is None or not evaluation.has_success:
+            solved = False
+        elif self._test is None:
+            solved = all(
+                x["success_final"] >= self.stop_at - 1e-9 for x in [scores, *tasks.values()]
+            )
+        else:
+            self._test.rests_until *= not is_last
+            is_near = scores["success_final"] >= self.stop_at / 2
+            solved = only_if_solved or (is_near and self._passes(policy, step))
+        if only_if_solved and not solved:
+            return None
         if self.schedules:
             self._require_success(evaluation.rollouts)
         self._save_raw_metrics(evaluation, step)
         extras = {"eval/length_mean": float(np.mean([r.length for r in evaluation.rollouts]))}
         extras |= self._adapt_schedules(evaluation)
-        metrics = evaluation.aggregate(self.aggregations)
-        solved = self._confirm(policy, step)
-        return EvalResult(evaluation.scores(), metrics, solved, extras, evaluation.task_scores())
+        return EvalResult(scores, evaluation.aggregate(self.aggregations), solved, extras, tasks)
 
-    def _play(self, policy: Predictor, batch: EpisodeBatch, end: int) -> list[Rollout]:
-        """Play an episode on each of a runner's envs, once in an evaluation."""
-        if batch not in self._played:
-            runner, seed = self.runners[batch[0]], batch[1]
-            episodes = min(runner.envs.num_envs, end - seed)
-            self._played[batch] = list(runner.play(policy, seed, episodes))
-            self._failures[batch] += sum(not played.success_final for played in self._played[batch])
-        return self._played[batch]
+    def _passes(self, policy: Predictor, step: int) -> bool:
+        def play(runner: EpisodeRunner, seed: int) -> list[Rollout]:
+            return list(runner.play(policy, seed, runner.envs.num_envs))
 
-    def _confirm(self, policy: Predictor, step: int) -> bool:
-        """Say whether the task is solved. A failure costs steps, and as many pass before the next.
-
-        A policy that is nearly there fails late, so trying each time would outweigh training.
-        """
-        if step < self._rests_until:
-            return False
-        known = set(self._played)
-        if self._is_solved(policy):
-            return True
-        fresh = (played for batch, played in self._played.items() if batch not in known)
-        self._rests_until = step + sum(rollout.length for played in fresh for rollout in played)
-        return False
-
-    def _is_solved(self, policy: Predictor) -> bool:
-        """Say whether the scored episodes reach `stop_at`, and the confirming ones do too.
-
-        A few episodes cannot tell 80% from 95%. This gives up as soon as too many have failed, and
-        gets there sooner by playing earlier failures first.
-        """
-        if self.stop_at is None:
-            return False
-        groups, tasks = (self._scored, self._confirming), range(len(self.runners))
-        batches = [((task, seed), group) for group in groups for seed in group for task in tasks]
-        batches.sort(key=lambda each: (each[0] not in self._played, -self._failures[each[0]]))
-        failed: Counter[tuple[int, range]] = Counter()
-        for batch, group in batches:
-            rollouts = self._play(policy, batch, group.stop)
-            failed[batch[0], group] += sum(not rollout.success_final for rollout in rollouts)
-            if failed[batch[0], group] > (1 - self.stop_at) * (group.stop - group.start) + 1e-9:
-                return False
-        return Evaluation([r for batch in self._played.values() for r in batch]).has_success
+        assert self._test is not None
+        return self._test.passes([partial(play, runner) for runner in self.runners], step)
 
     def _save_raw_metrics(self, evaluation: Evaluation, step: int) -> None:
         for name, kinds in self.aggregations.items():

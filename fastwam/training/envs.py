@@ -16,6 +16,7 @@ from fastwam.config.nodes import build
 from fastwam.config.tasks import task_key, task_names
 from fastwam.data.tasks import find_task
 from fastwam.envs.contract import check_first_calls, require_learnable_spaces
+from fastwam.envs.curriculum import CurriculumSettings
 from fastwam.envs.hardware import is_known_simulator, open_hardware
 from fastwam.envs.journal import EpisodeJournal
 from fastwam.envs.mixture import TaskMixture
@@ -107,16 +108,19 @@ class EnvFactory:
         return {k: x for k, x in self.each[0].env.items() if k not in (*STACKS, *ABOUT_ENV)}
 
     def training_env(
-        self, outer: OuterWrapper = lambda env, _: env, policy_tasks: Sequence[str] = ()
+        self,
+        outer: OuterWrapper = lambda env, _: env,
+        policy_tasks: Sequence[str] = (),
+        curriculum: CurriculumSettings | None = None,
     ) -> EpisodeJournal:
         """With `policy_tasks`, each observation says which of those its episode is."""
-        envs, layers = self.stacks("wrappers")
+        (envs, layers), curriculum = self.stacks("wrappers"), curriculum or CurriculumSettings()
         if not policy_tasks:
-            return EpisodeJournal(outer(envs[0], 0), layers)
+            return EpisodeJournal(outer(envs[0], 0), layers, curriculum)
         indices = [find_task(name, policy_tasks) for name in self.tasks]
         wrapped = {index: outer(env, index) for index, env in zip(indices, envs, strict=True)}
         mixture = TaskMixture(wrapped, len(policy_tasks))
-        return EpisodeJournal(mixture, {**layers, MIXTURE: mixture})
+        return EpisodeJournal(mixture, {**layers, MIXTURE: mixture}, curriculum)
 
     def evaluation_env(self) -> Env:
         return self.stack("eval_wrappers")[0]
@@ -127,9 +131,10 @@ class EnvFactory:
         subprocess: bool,
         outer: OuterWrapper,
         policy_tasks: Sequence[str],
+        curriculum: CurriculumSettings,
         stop: StopRequest,
     ) -> VecEnv:
-        make = partial(self.training_env, outer, policy_tasks)
+        make = partial(self.training_env, outer, policy_tasks, curriculum)
         if not subprocess:
             return DummyVecEnv([make] * count)
         with closing(make()):

@@ -15,7 +15,9 @@ from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 from fastwam.agents.finite import VecFiniteGuard
 from fastwam.agents.residual import ResidualWrapper
 from fastwam.agents.resume import AgentState
+from fastwam.agents.sac import FastSAC
 from fastwam.agents.schedules import ScheduleCallback
+from fastwam.agents.settling import SettleCallback
 from fastwam.agents.task_weights import TaskWeightsCallback
 from fastwam.agents.warm_up import PolicyWarmUpCallback
 from fastwam.data.split import EPISODES_FILE, History, episodes_record
@@ -101,6 +103,8 @@ def build_reinforcement(setup: Setup) -> Run:
     }
     if tasks:
         parts["task_shares"] = TaskWeightsCallback(factory.tasks, tasks)
+    if isinstance(agent, FastSAC) and settings.curriculum.settle_after:
+        parts["settling"] = SettleCallback(agent, settings.curriculum.settle_after)
     if isinstance(agent, OffPolicyAlgorithm) and (factory.is_real or parent is not None):
         parts["warm_up"] = PolicyWarmUpCallback(agent)
 
@@ -130,7 +134,7 @@ def _training_envs(
     patience = settings.eval.max_steps if factory.is_real and setup.last is None else None
     outer = _Outer(base, None if reward is None else reward.wrappers, settings.signal, patience)
     raw = factory.training_envs(
-        settings.n_envs, settings.subprocess, outer, setup.tasks, setup.stop
+        settings.n_envs, settings.subprocess, outer, setup.tasks, settings.curriculum, setup.stop
     )
     return setup.cleanup.enter_context(closing(VecFiniteGuard(raw)))
 

@@ -3,7 +3,7 @@
 from omegaconf import DictConfig
 
 from fastwam.agents.hindsight import GOAL_KEYS
-from fastwam.config.nodes import is_under
+from fastwam.config.nodes import Config, is_under
 from fastwam.config.recipes import with_recipes
 from fastwam.config.request import Request
 from fastwam.config.tasks import task_names
@@ -21,9 +21,7 @@ def read_request(cfg: DictConfig) -> Request:
     parent, env = Parent.of(request), request.config["env"]
     if env and "_target_" not in env and request.config["resume"] is None:
         raise InputError(f"env.{next(iter(env))} is set, but there is no env._target_ to build.")
-    recipes = ["several_tasks"] if env and task_names(env)[1:] else []
-    recipes += [parent.recipe_for(request.config["algo"])] if parent else []
-    request = with_recipes(request, recipes)
+    request = with_recipes(request, _recipes(request.config, parent))
     if parent is not None:
         parent.copy_settings_into(request)
 
@@ -39,3 +37,12 @@ def read_request(cfg: DictConfig) -> Request:
                 f"{key} is for `fastwam reward`. Train on its folder, by reward.path=."
             )
     return request
+
+
+def _recipes(config: Config, parent: Parent | None) -> list[str]:
+    """Return the names of the recipes that suit the run, of which an algorithm may have any."""
+    names = ["several_tasks"] if config["env"] and task_names(config["env"])[1:] else []
+    names += [parent.recipe_for(config["algo"])] if parent else []
+    reward = config["reward"] if isinstance(config["reward"], dict) else {}
+    has_help = config["data"]["path"] or reward.get("path") or reward.get("signal") == "success"
+    return names or ([] if has_help else ["one_task"])

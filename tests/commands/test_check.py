@@ -26,7 +26,7 @@ def findings(env):
 
 
 @pytest.mark.parametrize(
-    ("env", "topic", "result", "words"),
+    ("env", "topic", "verdict", "words"),
     [
         (Unseeded(Point()), "Seeding", "FAILED", "differ at step 1"),
         (Forgetful(Point()), "Seeding", "FAILED", "differ at step 1"),
@@ -43,9 +43,9 @@ def findings(env):
         (Point(fault="obs", fault_at=4), "Values", "FAILED", "observation is NaN"),
     ],
 )
-def test_each_fault_is_found(env, topic, result, words):
+def test_each_fault_is_found(env, topic, verdict, words):
     finding = findings(env)[topic]
-    assert finding.result == result and words in finding.text
+    assert finding.verdict == verdict and words in finding.text
 
 
 def test_the_command_shows_the_stack_a_frame_the_speed_and_the_buffer(cli):
@@ -55,7 +55,7 @@ def test_the_command_shows_the_stack_a_frame_the_speed_and_the_buffer(cli):
     assert "SeenPoint Box(2,) to Box(1,)" in words and "FrameStack Box(6,) to Box(1,)" in words
     assert "Buffer ok 6.4 MB when full, at algo.buffer_size=100000" in words  # 16 floats a step
     found = cli.json("out/result.json")["findings"]
-    assert [finding["result"] for finding in found] == ["ok"] * 8
+    assert [finding["verdict"] for finding in found] == ["ok"] * 8
     assert Image.open(cli.cwd / "out/frame.png").size == (32, 32)  # the env's own
 
 

@@ -114,7 +114,6 @@ def test_each_key_of_a_recipe_can_be_overridden(recipe):
         ("env=gym normalizer=zscore normalizer.stats=missing.json", "missing.json"),
         ("reward=tcc", "reward is for `fastwam reward`"),
         ("reward.path=nowhere", "nowhere has no reward.json"),
-        ("env=gym env.wrappers=[camera]", "Use pixel_sac"),
         ("checkpoint=X", "checkpoint is a section: set checkpoint.NAME, not checkpoint=X. To go"),
         ("eval=5", "eval is a section"),
         ("run_dir=[a]", "run_dir takes one value, not ['a']"),

@@ -49,8 +49,12 @@ def assert_opened_once(calls):
 
 def stored_steps(run):
     buffer = Checkpoint.open(run / "checkpoints/last").read("resume.pt")["agent"]["buffer"][1]
-    ((_, (_, states)),) = buffer["parts"][1]
-    return [states[:, 0, 0], states[:, 0, 1], *(buffer[x][1][:, 0] for x in ("dones", "timeouts"))]
+    if "parts" in buffer:
+        ((_, (_, pairs)),) = buffer["parts"][1]
+        states = pairs[:, 0, 0], pairs[:, 0, 1]
+    else:  # SB3's own
+        states = (buffer[x][1][:, 0] for x in ("observations", "next_observations"))
+    return [*states, *(buffer[x][1][:, 0] for x in ("dones", "timeouts"))]
 
 
 def test_every_command_opens_hardware_once(cli, calls):

@@ -132,7 +132,10 @@ def reach(module_cli):
     [
         ("wrapper.action_repeat.repeat=1", "action repeat 2, but env.wrappers has 1"),
         ("algo=bc env=metaworld_official", "action repeat 2, but env.wrappers has 1"),
-        ("env.wrappers=[action_repeat,frame_stack]", "39} and action {'action': 4}, but reach"),
+        (
+            "algo=bc env.wrappers=[action_repeat,frame_stack]",
+            "39} and action {'action': 4}, but reach",
+        ),
         ("algo=td3", "TD3 takes no demonstrations"),
         ("algo=bc algo.execute=99", "execute=99 exceeds data.horizon"),
         ("algo=bc algo.state_dims=40", "the data's state has 39"),

@@ -52,7 +52,7 @@ def test_fine_tuning_starts_at_the_parents_score_and_learns_the_changed_task(par
     ("parent", "job"),
     [
         ("bc", ["algo=bc", "data.path=new.hdf5", "algo.learning_rate=1"]),
-        ("bc", ["env=none", "algo=bc", "data.path=new.hdf5", "algo.learning_rate=1"]),
+        ("bc", ["env=none", "algo=bc", "data.path=new.hdf5", "algo.learning_rate=0"]),
         ("bc", ["algo=sac", *TINY_SAC, "algo.learning_starts=99"]),
         ("sac", ["algo=sac", "algo.learning_starts=99"]),
     ],

@@ -1,7 +1,6 @@
 """Ways in which a run, or a file that a command replaces, could be lost."""
 
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -12,6 +11,7 @@ import pytest
 
 import fastwam
 from tests.commands.test_resume import contents, fault
+from tests.forked import limit_file_size
 from tests.toy import POINT, TINY_BC, TINY_SAC, point_clips, write_demonstrations, write_video
 
 RUN = ["train", *POINT, *TINY_SAC, "steps=100", "eval.every=40", "run_dir=run"]
@@ -112,7 +112,7 @@ def test_a_full_disk_leaves_the_old_output_whole_and_nothing_else(cli, name):
     (cli.cwd / "out/notes.txt").write_text("mine")
     before = contents(cli.cwd / "out")
 
-    cli.prepare = (resource.setrlimit, resource.RLIMIT_FSIZE, (15_000, 15_000))
+    cli.prepare = (limit_file_size, 15_000)
     assert "cannot be written, and is as it was" in cli.refused(*WRITERS[name], "overwrite=true")
     assert contents(cli.cwd / "out") == before
     cli.prepare = None

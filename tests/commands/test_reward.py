@@ -8,6 +8,7 @@ import pytest
 import torch
 from huggingface_hub import hf_hub_download
 
+from fastwam.agents.buffers import AFTER
 from fastwam.rewards import load_reward
 from fastwam.runs.checkpoint import Checkpoint
 from tests.commands.test_resume import fault, history
@@ -90,7 +91,8 @@ def test_success_and_scored_demonstrations_add_to_the_learned_reward_and_resume_
     assert (cli.cwd / "whole/checkpoints/best").exists()
     state = Checkpoint.open(cli.cwd / "whole/checkpoints/last").read("resume.pt")
     stored = state["agent"]["buffer"][1]
-    is_success = np.abs(stored["next_observations"][1][..., 0]) < 0.2
+    ((_, (_, observations)),) = stored["parts"][1]
+    is_success = np.abs(observations[:, :, AFTER, 0]) < 0.2
     learned = stored["rewards"][1] - is_success
     assert is_success.any() and 0 < learned.min() < learned.max() < 1
 

@@ -8,7 +8,7 @@ from fastwam.config.secrets import hide_variables
 from fastwam.errors import InputError
 from fastwam.runs.provenance import project_states
 from fastwam.runs.secrets import is_credential, reveal
-from tests.toy import POINT, TINY_STOCK
+from tests.toy import POINT, TINY_SAC, TINY_STOCK
 
 SECRET = "c0rrect-h0rse"
 ROBOT = """
@@ -55,6 +55,11 @@ def test_a_token_that_is_spelled_out_stays_out_of_a_sweep_and_its_errors(cli):
     assert "The arm refuses" in cli.json("sweep/0/result.json")["error"]
     ran = [cli.ok(*JOB, typed, "run_dir=run"), cli.ok("train", "resume=run", "steps=20", typed)]
     assert not leaks(cli, sweep, *ran)
+
+
+def test_a_token_stays_out_of_a_run_that_takes_a_recipe(cli):
+    job = ["train", *POINT, "env.id=robot:Locked-v0", *TINY_SAC, "steps=10", "run_dir=run"]
+    assert not leaks(cli, cli.ok(*job, f"+env.kwargs.token={SECRET}"))
 
 
 def test_a_token_in_a_config_file_stays_there(cli, tmp_path):

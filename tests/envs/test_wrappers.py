@@ -18,6 +18,7 @@ from fastwam.envs import (
     TerminateOnSuccess,
     VideoRecorder,
 )
+from fastwam.envs.curriculum import CurriculumSettings
 from fastwam.envs.journal import EpisodeJournal
 from fastwam.envs.success import SuccessSignal
 from tests.toy import Counter, Point, TwoKeys
@@ -135,7 +136,7 @@ def test_an_unknown_aggregation_is_refused():
 def test_a_journal_replays_its_episode_with_the_parameters_of_the_time(script):
     def make():
         repeat = ActionRepeat(Point(), 1)
-        return EpisodeJournal(FrameStack(repeat, 2), {"repeat": repeat})
+        return EpisodeJournal(FrameStack(repeat, 2), {"repeat": repeat}, CurriculumSettings())
 
     played, replayed = make(), make()
     played.reset(seed=3)

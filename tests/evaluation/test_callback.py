@@ -122,40 +122,6 @@ def test_success_outranks_return():
     )
 
 
-@pytest.mark.parametrize(("good_episodes", "steps"), [(12, 4), (9, 16)])
-def test_training_stops_only_when_further_episodes_confirm_the_score(good_episodes, steps):
-    class Tiring(Counter):
-        def reset(self, *, seed=None, options=None):
-            if seed is not None:
-                self._first = getattr(self, "_first", seed)
-                self._succeed_at = {2} if seed - self._first < good_episodes else set()
-            return super().reset(seed=seed)
-
-    callback = EvalMetricCallback(
-        Tiring(terminate_at=2), n_eval_episodes=2, eval_freq=4, stop_at=0.8, confirm_episodes=10
-    )
-    model = make_ppo(measured())
-    learn(model, callback)
-    assert model.num_timesteps == steps
-
-
-def test_a_confirmation_starts_with_the_episodes_that_failed_the_last_one():
-    played = []
-
-    class FailsOnce(Counter):
-        def reset(self, *, seed=None, options=None):
-            if seed is not None:
-                played.append(seed)
-                self._succeed_at = set() if seed - played[0] == 4 else {2}
-            return super().reset(seed=seed)
-
-    callback = EvalMetricCallback(
-        FailsOnce(terminate_at=2), n_eval_episodes=1, eval_freq=8, stop_at=1, confirm_episodes=9
-    )
-    learn(make_ppo(measured()), callback)
-    assert [seed - played[0] for seed in played] == [0, 1, 2, 3, 4, 0, 4]
-
-
 class Watched(Counter):
     """Fails the episodes in `failing`, counted from the first, for its first `until` plays."""
 
@@ -177,21 +143,32 @@ def checked(env):
     return EvalMetricCallback(env, n_eval_episodes=3, **settings)
 
 
-def test_a_check_ends_at_a_failure_and_is_logged_only_once_all_the_episodes_pass():
-    env, model = Watched(failing={1}, until=3), make_ppo(EpisodeMonitor(Counter({2}, 2)))
+def test_a_check_plays_fresh_episodes_and_is_logged_only_once_it_passes():
+    env, model = Watched(failing={4}, until=99), make_ppo(EpisodeMonitor(Counter({2}, 2)))
     callback = checked(env)
     rows = learn(model, callback, 32)
-    assert env.played == [0, 1, 1, 1, 0, 2, 3, 4]
-    assert [(step, row["eval/success_final"]) for step, row in rows] == [(12, 1.0)]
+    tested, scored = env.played[:-3], env.played[-3:]
+    assert tested == list(range(len(tested)))
+    assert scored == [-3, -2, -1]
+    assert [row["eval/success_final"] for _, row in rows] == [1.0]
     assert callback.solved
-    assert model.num_timesteps == 12
 
 
-def test_after_a_failed_check_training_takes_as_many_steps_as_that_played():
-    env, model = Watched(failing={4}, until=5), make_ppo(EpisodeMonitor(Counter({2}, 2)))
+def test_after_a_failed_check_training_takes_twice_the_steps_that_it_played():
+    env, model = Watched(failing={2}, until=99), make_ppo(EpisodeMonitor(Counter({2}, 2)))
     learn(model, checked(env), 32)
-    assert env.played[:6] == [0, 1, 2, 3, 4, 4]
-    assert model.num_timesteps == 16  # the check at step 4 played 10 steps, so none came at 8 or 12
+    assert model.num_timesteps == 4 + 2 * 3 * 2  # the check at step 4 played 3 episodes of 2 steps
+
+
+def test_a_policy_that_succeeds_only_on_the_scored_episodes_never_stops():
+    callback = EvalMetricCallback(
+        Watched(failing=range(2, 999), until=999),
+        **{"n_eval_episodes": 2, "eval_freq": 4, "stop_at": 0.8, "confirm_episodes": 10},
+    )
+    model = make_ppo(measured())
+    learn(model, callback)
+    assert callback.scores["success_final"] == 1
+    assert model.num_timesteps == 16 and not callback.solved
 
 
 def test_nothing_is_checked_while_the_training_episodes_fail():

@@ -105,7 +105,7 @@ def test_the_page_stands_alone_in_a_browser_and_runs_nothing(written, chromium, 
     seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
 
     assert (seen["title"], seen["scripts"]) == ("fastwam report", 1)  # the probe is the one
-    assert {SCRIPT, MARKUP.replace("\x1b", "\\x1b"), "-2.000 [-3.000, -1.000]"} <= {*seen["cells"]}
+    assert {SCRIPT, MARKUP.replace("\x1b", "\\x1b"), "-2.000 [-14.7, 10.7]"} <= {*seen["cells"]}
     assert len(seen["images"]) == 6
     assert all(seen["images"])
     assert seen["videos"] == [32, 48]
