@@ -2,6 +2,7 @@ defaults:
   - command
   - replay
   - _self_
+  - recipes/any: null  # follows from the run
   - wrapper_catalogue
   - noise: none
   - data: demonstrations

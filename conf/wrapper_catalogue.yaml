@@ -1,6 +1,7 @@
 # Every wrapper is loaded. env.wrappers and env.eval_wrappers list the ones in use.
 defaults:
   - wrapper:
+      - action_delay
       - action_repeat
       - action_size
       - action_smoothness
@@ -10,6 +11,8 @@ defaults:
       - frame_stack
       - info_metric
       - live_view
+      - observation_noise
+      - randomize
       - render
       - reward_scale
       - terminate_on_success

@@ -11,7 +11,7 @@ batch_size: 128
 train_freq: 1  # agent steps for each gradient_steps
 gradient_steps: 1  # updates, whatever n_envs is
 tau: 0.05
-gamma: 0.95
+gamma: 0.95  # a run takes one from its episodes' length, up to 0.99
 n_steps: 5  # rewards summed before bootstrapping
 ent_coef: auto_0.005  # learned, from this value
 target_entropy: auto_0.5  # half of SB3's auto, which is -1 per action value
@@ -31,6 +31,7 @@ hold_rate: 0.05  # chance a step that some action values are held at random leve
 holds_start: 8_000  # agent steps before the first hold
 demonstration_share: 0.25  # of each batch, where data.path is set
 hindsight_share: 0.0  # of each batch, which gets a goal that its episode reached later
+critic_only: null  # a list of the observation's keys that the critics see and the actor does not
 action_cost: 0.0  # on the action's squared length, in the actor's loss; falls as 1/t
 task_emphasis: 10.0  # multiplies the actor's first embedding of several tasks
 precision: auto  # float32, bfloat16, or auto for the faster

@@ -41,10 +41,9 @@ class VecFiniteGuard(VecEnvWrapper):
         obs, rewards, dones, infos = self.venv.step_wait()
         self._check("the observation", obs)
         self._check("the reward", rewards)
-        for info in infos:
-            self.sim_steps += info.get("sim_steps", 1)
-            if "terminal_observation" in info:
-                self._check("the observation", info["terminal_observation"])
+        self.sim_steps += sum(info.get("sim_steps", 1) for info in infos)
+        for env in np.flatnonzero(dones):
+            self._check("the observation", infos[env].get("terminal_observation", 0))
         return obs, rewards, dones, infos
 
     def _check(self, quantity: str, value: Any) -> None:

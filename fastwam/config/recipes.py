@@ -4,7 +4,7 @@ An algorithm's file lists its folder of `conf/recipes/` among its defaults, so a
 from it has those recipes too, beneath its own values.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,11 @@ from fastwam.config.request import Request
 from fastwam.config.tasks import task_names
 
 
-def with_recipes(request: Request, names: Sequence[str]) -> Request:
-    """Compose the config again with those recipes, which the user's own settings still override."""
+def with_recipes(request: Request, names: Sequence[str], facts: Mapping[str, float]) -> Request:
+    """Compose the config again with those recipes, which the user's own settings still override.
+
+    A recipe reads one of `facts` as `${problem:NAME}`, or a multiple of it as `${problem:NAME,20}`.
+    """
     hydra, chosen = HydraConfig.get(), []
     for key in (key for key in hydra.runtime.choices if key.startswith("recipes/")):
         folders = [Path(root, key.partition("@")[0]) for root in request.search_path]
@@ -28,6 +31,7 @@ def with_recipes(request: Request, names: Sequence[str]) -> Request:
     if not chosen:
         return request
     OmegaConf.register_new_resolver("per_task", _per_task, replace=True)
+    OmegaConf.register_new_resolver("problem", lambda name, n=1: facts[name] * n, replace=True)
     typed: Any = OmegaConf.to_container(hydra.overrides.task)  # unresolved, or secrets would show
     return Request.from_hydra(compose(hydra.job.config_name, [*chosen, *typed]))
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import FlattenObservation, OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from fastwam.envs.contract import check_first_calls
 from fastwam.envs.rendering import Camera, open_camera
+from fastwam.envs.spaces import as_float32, cast
 from fastwam.envs.success import SuccessSignal
 from fastwam.envs.types import Info, Reset, Step, Wrapper
 from fastwam.errors import InputError
@@ -35,13 +35,13 @@ class GymEnv(Wrapper):
         if isinstance(env.observation_space, spaces.Tuple):
             env = FlattenObservation(env)
         super().__init__(env)
-        self.observation_space = _float32_space(env.observation_space)
+        self.observation_space = as_float32(env.observation_space)
         self._success = SuccessSignal(env, strict=False)
         self._camera: Camera | None = None
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         obs, info = self.env.reset(seed=seed, options=options)
-        return _cast(self.observation_space, obs), info
+        return cast(self.observation_space, obs), info
 
     def step(self, action: Any) -> Step:
         if isinstance(self.action_space, spaces.Discrete):
@@ -49,7 +49,7 @@ class GymEnv(Wrapper):
         obs, reward, terminated, truncated, info = self.env.step(action)
         if (success := self._success.now(info)) is not None:
             info = {**info, "is_success": success}
-        return _cast(self.observation_space, obs), reward, terminated, truncated, info
+        return cast(self.observation_space, obs), reward, terminated, truncated, info
 
     def open_camera(self, resolution: Sequence[int] | None, name: str | None = None) -> Camera:
         """Open a further view of the scene."""
@@ -66,18 +66,3 @@ class GymEnv(Wrapper):
         if self._camera is not None:
             self._camera.close()
         self.env.close()
-
-
-def _float32_space(space: spaces.Space[Any]) -> spaces.Space[Any]:
-    if isinstance(space, spaces.Dict):
-        return spaces.Dict({key: _float32_space(part) for key, part in space.items()})
-    if isinstance(space, spaces.Box) and space.dtype != np.uint8:  # bytes are images
-        with np.errstate(over="ignore"):  # bounds past float32's range become infinite
-            return spaces.Box(space.low.astype(np.float32), space.high.astype(np.float32))
-    return space
-
-
-def _cast(space: spaces.Space[Any], obs: Any) -> Any:
-    if isinstance(space, spaces.Dict):
-        return {key: _cast(part, obs[key]) for key, part in space.items()}
-    return np.array(obs, dtype=space.dtype) if isinstance(space, spaces.Box) else obs

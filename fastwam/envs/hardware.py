@@ -10,8 +10,17 @@ from fastwam.errors import InputError
 
 # Packages that hold simulators and nothing else. A subclass from elsewhere may drive a robot.
 _SIMULATOR_PACKAGES = {
-    *("fastwam", "gymnasium", "gymnasium_robotics", "metaworld", "robosuite"),
-    *("ale_py", "gym_aloha", "gym_pusht", "gym_xarm", "highway_env", "minigrid", "panda_gym"),
+    *("fastwam", "gymnasium", "gymnasium_robotics", "metaworld", "robosuite", "envpool"),
+    *(
+        "ale_py",
+        "envpool",
+        "gym_aloha",
+        "gym_pusht",
+        "gym_xarm",
+        "highway_env",
+        "minigrid",
+        "panda_gym",
+    ),
 }
 
 _open: list[tuple[Mapping[str, Any], Env, Callable[[], None]]] = []  # at most one, with its `close`

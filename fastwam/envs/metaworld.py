@@ -56,7 +56,7 @@ class MetaWorldEnv(gym.Env[Any, Any]):
         # Upstream has no public way to ask for visible, seeded, fresh goals. The version is
         # bounded in pyproject.toml, and a test compares trajectories with upstream's on every task.
         self._sim = sim = tasks[task]()
-        self.dt = float(sim.dt)
+        self.model, self.dt, self.max_episode_steps = sim.model, float(sim.dt), horizon
         sim._partially_observable = False
         sim._set_task_called = True
         sim.seeded_rand_vec = True

@@ -14,6 +14,7 @@ from fastwam.envs.spaces import describe
 from fastwam.envs.types import Env
 from fastwam.errors import InputError, require_count
 
+PRIVILEGED = "privileged_state"
 _LEAST_SIDE = 16
 
 
@@ -85,7 +86,8 @@ def _channels_last(frame: np.ndarray) -> np.ndarray:
 class ArmState(gym.ObservationWrapper[Any, Any, Any]):
     """Keeps what a real robot would know: the frames, and the first `dims` values of `state`.
 
-    The keys in `keep` stay too, as hindsight's goals must.
+    The keys in `keep` stay too, as hindsight's goals must. `privileged_state` among them is the
+    whole of `state`, for the critics.
     """
 
     def __init__(self, env: Env, dims: int, keep: Sequence[str] = ()) -> None:
@@ -101,12 +103,12 @@ class ArmState(gym.ObservationWrapper[Any, Any, Any]):
             if not isinstance(state, spaces.Box) or len(state.shape) != 1 or state.shape[0] < dims:
                 raise InputError(f"dims={dims} is more than `state` has in {describe(inner)}.")
             kept[FLAT_KEY] = spaces.Box(state.low[:dims], state.high[:dims])
-        kept |= {key: parts[key] for key in keep if key in parts}
+        self._sources = {} if PRIVILEGED in parts else {PRIVILEGED: FLAT_KEY}
+        kept |= {key: parts[of] for key in keep if (of := self._sources.get(key, key)) in parts}
         self.dims = dims
         self.observation_space = spaces.Dict(kept)
         self._keys = list(kept)
 
     def observation(self, observation: Any) -> dict[str, Any]:
-        return {
-            key: observation[key][: self.dims if key == FLAT_KEY else None] for key in self._keys
-        }
+        kept = {key: observation[self._sources.get(key, key)] for key in self._keys}
+        return kept | {FLAT_KEY: kept[FLAT_KEY][: self.dims]} if self.dims else kept

@@ -75,6 +75,8 @@ def open_training_camera(
     camera = open_camera(env, resolution, name)
     if isinstance(camera, MujocoCamera):
         camera.draft = draft
+        if env.has_wrapper_attr("view_shift"):
+            camera.view_shift = env.get_wrapper_attr("view_shift")
     return camera
 
 
@@ -122,6 +124,7 @@ class MujocoCamera:
     Attributes:
         options: The `MjvOption` that says what is drawn.
         draft: Draw coarse meshes, with no shadows and no smoothing. Read at the first capture.
+        view_shift: Is added to a free camera's target, azimuth and elevation.
     """
 
     def __init__(
@@ -146,7 +149,8 @@ class MujocoCamera:
             setattr(self._view, setting, value)
         self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom + 1000)
         self.options = mujoco.MjvOption()
-        self.draft = False
+        self.draft, self.view_shift = False, np.zeros(5)
+        self._pose = np.array([*self._view.lookat, self._view.azimuth, self._view.elevation])
         self._gl: Any = None
         self._context: Any = None
 
@@ -156,6 +160,9 @@ class MujocoCamera:
         if self._gl is None:
             self._open()
         self._gl.make_current()
+        *self._view.lookat[:], self._view.azimuth, self._view.elevation = (
+            self._pose + self.view_shift
+        )
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(
             self._model, self._data, self.options, None, self._view, everything, self._scene

@@ -74,6 +74,7 @@ class RobosuiteEnv(gym.Env[Any, Any]):
         self._camera = open_camera(self, resolution)
 
         first = self._sim.reset()
+        self.model, self.max_episode_steps = self._sim.sim.model._model, horizon
         self._is_flat = keys is None
         self._keys = list(keys or sorted(key for key in first if key.endswith("proprio-state")))
         self._keys += ["object-state"] * (self._is_flat and "object-state" in first)

@@ -1,4 +1,4 @@
-"""Spaces as JSON, so that a policy loads without its simulator."""
+"""Spaces in float32, in words, and as JSON, so that a policy loads without its simulator."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,6 +18,24 @@ class SpacesOnlyEnv(gym.Env[Any, Any]):
     ) -> None:
         self.observation_space = observation_space
         self.action_space = action_space
+
+
+def as_float32(space: spaces.Space[Any]) -> spaces.Space[Any]:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({key: as_float32(part) for key, part in space.items()})
+    if isinstance(space, spaces.Box) and space.dtype != np.uint8:  # bytes are images
+        with np.errstate(over="ignore"):  # bounds past float32's range become infinite
+            return spaces.Box(space.low.astype(np.float32), space.high.astype(np.float32))
+    return space
+
+
+def cast(space: spaces.Space[Any], obs: Any) -> Any:
+    """Return a copy of an observation, or of a batch of them, in the dtypes of `space`."""
+    if isinstance(space, spaces.Dict):
+        return {key: cast(part, obs[key]) for key, part in space.items()}
+    return (
+        np.array(obs, dtype=space.dtype) if np.ndim(obs) or isinstance(space, spaces.Box) else obs
+    )
 
 
 def space_to_json(space: spaces.Space[Any]) -> dict[str, Any]:

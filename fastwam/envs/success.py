@@ -80,20 +80,20 @@ class SuccessFromKey(Wrapper):
         obs, reward, terminated, truncated, info = self.env.step(action)
         rest = {key: value for key, value in info.items() if key not in ("is_success", "success")}
         if self._key is not None:
-            rest["is_success"] = _flag(self._find(info, self._key))
+            rest["is_success"] = find_flag(info, self._key)
         return obs, reward, terminated, truncated, rest
 
-    def _find(self, value: Any, key: str) -> Any:
-        for name in [key] if key in value else key.split("."):
-            parts = (
-                dict(enumerate(value)) if isinstance(value, list | tuple | np.ndarray) else value
-            )
-            named = {str(k): part for k, part in parts.items()} if hasattr(parts, "items") else {}
-            if name not in named:
-                hint = suggest(name, named)
-                raise InputError(f"env.success={key}, but a step's info has no {name}. {hint}")
-            value = named[name]
-        return value
+
+def find_flag(info: Info, key: str) -> bool | None:
+    value: Any = info
+    for name in [key] if key in info else key.split("."):
+        parts = dict(enumerate(value)) if isinstance(value, list | tuple | np.ndarray) else value
+        named = {str(k): part for k, part in parts.items()} if hasattr(parts, "items") else {}
+        if name not in named:
+            hint = suggest(name, named)
+            raise InputError(f"env.success={key}, but a step's info has no {name}. {hint}")
+        value = named[name]
+    return _flag(value)
 
 
 def _flag(value: Any) -> bool | None:

@@ -69,6 +69,8 @@ def _as_stock_sac(ours: FastSAC, env: SpacesOnlyEnv) -> SAC:
             "Stock SB3's SAC has no layer norm, no categorical critics and not our encoder, so of "
             "our agents it loads only algo=sac_classic. format=onnx takes any of them."
         )
+    if networks.critic_only:
+        raise InputError("Stock SB3's SAC has no critic_only. Try format=onnx.")
     is_dict = isinstance(env.observation_space, spaces.Dict)
     widths = {"pi": list(networks.net_arch), "qf": list(networks.critic_arch or networks.net_arch)}
     stock = SAC(

@@ -45,10 +45,15 @@ class StepActor(Actor):
         self.is_recurrent = (
             type(network).predict is not BasePolicy.predict
         )  # see `predict_recurrent`
-        self._wanted = _parts(network.observation_space)
+        self._wanted = self._seen(network.observation_space)
 
     def spec(self, observation_space: spaces.Space[Any]) -> Spec:
-        return Spec(observation_space, self.network.action_space, _parts(observation_space))
+        return Spec(observation_space, self.network.action_space, self._seen(observation_space))
+
+    def _seen(self, space: spaces.Space[Any]) -> dict[str, spaces.Space[Any]]:
+        parts = dict(space) if isinstance(space, spaces.Dict) else {FLAT_KEY: space}
+        hidden = getattr(self.network, "critic_only", ())
+        return {key: part for key, part in parts.items() if key not in hidden}
 
     def forward(self, inputs: dict[str, Tensor], deterministic: bool) -> Tensor:
         network = self.network
@@ -128,7 +133,3 @@ class ChunkActor(Actor):
             preprocessor.transforms, chunks, {key: inputs[key][:, -1] for key in layout.state}
         )
         return torch.cat([action[key] for key in layout.action], -1)
-
-
-def _parts(space: spaces.Space[Any]) -> dict[str, spaces.Space[Any]]:
-    return dict(space) if isinstance(space, spaces.Dict) else {FLAT_KEY: space}

@@ -34,7 +34,8 @@ class FastSACPolicy(BasePolicy):
     """An actor, a running average of it, and an ensemble of critics with their targets.
 
     Exploration samples from the actor. Deterministic actions come from the average. Where the
-    observations have frames, both networks see one encoder's latent, and then the other keys.
+    observations have frames, both networks see one encoder's latent, and then the other keys. The
+    keys in `critic_only` come before all of that, and the actor skips them.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class FastSACPolicy(BasePolicy):
         hidden_dtype: torch.dtype,
         critic_arch: Sequence[int] | None = None,
         latent_size: int | None = None,
+        critic_only: Sequence[str] | None = None,
         use_sde: bool = False,  # SB3 passes this to every off-policy policy
     ) -> None:
         super().__init__(observation_space, action_space, squash_output=True)
@@ -68,10 +70,15 @@ class FastSACPolicy(BasePolicy):
         obs_size = (
             spaces.flatdim(observation_space) - sum(map(math.prod, shapes)) + (latent_size or 0)
         )
+        parts = dict(observation_space) if isinstance(observation_space, spaces.Dict) else {}
+        self.critic_only = [key for key in parts if key in (critic_only or ())]
+        self.actor_keys = [key for key in parts if key not in (*self.critic_only, *self.frame_keys)]
+        self.arguments |= {"critic_only": self.critic_only} if self.critic_only else {}
+        self.actor_size = obs_size - sum(spaces.flatdim(parts[key]) for key in self.critic_only)
         action_size = spaces.flatdim(action_space)
         self.tasks = count_tasks(observation_space)
         self.head = CategoricalHead(n_atoms, gamma, self.tasks) if n_atoms > 1 else ScalarHead()
-        actor_sizes = [obs_size, *net_arch, 2 * action_size]
+        actor_sizes = [self.actor_size, *net_arch, 2 * action_size]
         critic_sizes = [obs_size + action_size, *(critic_arch or net_arch), self.head.size]
         self.actor = EnsembleMLP(1, actor_sizes, layer_norm, hidden_dtype)
         self.critic = EnsembleMLP(n_critics, critic_sizes, layer_norm, hidden_dtype)
@@ -113,11 +120,14 @@ class FastSACPolicy(BasePolicy):
         return super().load_state_dict(*args, **kwargs)
 
     def features(self, obs: Any) -> Tensor:
-        """Flatten a batch of observations to (B, O), with a dict's keys side by side."""
+        """Flatten a batch of observations to (B, O), with a dict's keys side by side.
+
+        Acting needs no key of `critic_only`, so those may be missing.
+        """
         if self.has_frames:
             return self.join(self.encoder(self.frames(obs)), obs)
-        if isinstance(space := self.observation_space, spaces.Dict):
-            return torch.cat([obs[key].flatten(1).float() for key in space.spaces], 1)
+        if isinstance(self.observation_space, spaces.Dict):
+            return self.join(None, obs)
         flat: Tensor = obs.flatten(1).float()
         return flat
 
@@ -125,10 +135,11 @@ class FastSACPolicy(BasePolicy):
         """Return all the cameras' stacks as one, (B, C, H, W) bytes."""
         return torch.cat([obs[key] for key in self.frame_keys], 1)
 
-    def join(self, latent: Tensor, obs: dict[str, Tensor]) -> Tensor:
-        """Return the frames' `latent`, followed by the other keys' values."""
-        others = (key for key in self.observation_space.spaces if key not in self.frame_keys)  # type: ignore[attr-defined]
-        return torch.cat([latent, *(obs[key].flatten(1).float() for key in others)], 1)
+    def join(self, latent: Tensor | None, obs: dict[str, Tensor]) -> Tensor:
+        """Return the critics' own values, the frames' `latent`, and the other keys' values."""
+        hidden = [obs[key] for key in self.critic_only if key in obs]
+        parts = [*hidden, latent, *(obs[key] for key in self.actor_keys)]
+        return torch.cat([part.flatten(1).float() for part in parts if part is not None], 1)
 
     def task_codes(self, features: Tensor) -> Tensor:
         """Return the one-hot code of each row's task, (B, tasks)."""
@@ -146,7 +157,7 @@ class FastSACPolicy(BasePolicy):
         Returns:
             The actions, (B, A), and their log-probabilities, (B, 1).
         """
-        mean, log_std = self.actor.forward(obs, acting)[0].chunk(2, -1)
+        mean, log_std = self.actor.forward(obs[:, -self.actor_size :], acting)[0].chunk(2, -1)
         log_std = log_std.clamp(*_LOG_STD_RANGE)
         actions = (mean + log_std.exp() * noise).tanh()
         gaussian = -0.5 * noise.square() - log_std - 0.5 * math.log(2 * math.pi)
@@ -156,7 +167,8 @@ class FastSACPolicy(BasePolicy):
     def forward(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
         obs = self.features(observation)
         if deterministic:
-            return self.actor_average.forward(obs, acting=True)[0].chunk(2, -1)[0].tanh()
+            seen = obs[:, -self.actor_size :]
+            return self.actor_average.forward(seen, acting=True)[0].chunk(2, -1)[0].tanh()
         action_size = spaces.flatdim(self.action_space)
         noise = torch.randn(len(obs), action_size, device=obs.device)
         return self.sample(obs, noise, acting=True)[0]

@@ -21,6 +21,9 @@ class Stream(IntEnum):
     EVALUATION = 2
     UPDATE = 3
     REFIT = 4
+    RANDOMIZE = 5
+    OBSERVATION_NOISE = 6
+    ACTION_DELAY = 7
 
 
 def derive_seed(seed: int, *path: int) -> int:
@@ -36,6 +39,17 @@ def training_episode_seed(seed: int, episode: int) -> int:
 def first_evaluation_seed(seed: int) -> int:
     """Evaluation episode i takes this plus i."""
     return _EVALUATION_START + derive_seed(seed, Stream.EVALUATION) // 2
+
+
+def is_evaluation_seed(seed: int) -> bool:
+    return seed >= _EVALUATION_START
+
+
+def episode_generator(
+    seed: int | None, stream: Stream, previous: np.random.Generator
+) -> np.random.Generator:
+    """Return a wrapper's generator for an episode. Without a seed, it goes on with the last one."""
+    return previous if seed is None else np.random.default_rng(derive_seed(seed, stream))
 
 
 def generator_states() -> dict[str, Any]:

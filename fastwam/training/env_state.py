@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch.utils._pytree import tree_map
 
 from fastwam.agents.finite import VecFiniteGuard
+from fastwam.envs.batched import BatchedVecEnv
 from fastwam.envs.normalize import RAW_TERMINAL, capture_normalizer, restore_normalizer
 from fastwam.rewards.buffer import RelabellingBuffer
 
@@ -35,7 +36,7 @@ class EnvStateCallback(BaseCallback):
     ) -> None:
         super().__init__()
         self._envs, self._normalized, self._may_replay = envs, normalized, may_replay
-        self._is_interrupted = False
+        self._is_interrupted, self._is_batched = False, isinstance(envs.venv, BatchedVecEnv)
 
     def interrupt(self) -> None:
         """Start new episodes before the agent's next action."""
@@ -44,7 +45,7 @@ class EnvStateCallback(BaseCallback):
     def state_dict(self) -> dict[str, Any]:
         return {
             "steps": (self._envs.steps, self._envs.sim_steps),
-            "episodes": self._envs.env_method("journal"),
+            "episodes": [] if self._is_batched else self._envs.env_method("journal"),
             "normalizer": self._normalized and capture_normalizer(self._normalized),
         }
 
@@ -53,7 +54,9 @@ class EnvStateCallback(BaseCallback):
         if self._normalized is not None:
             restore_normalizer(self._normalized, state["normalizer"])
         journals = list(enumerate(state["episodes"]))
-        if not self._may_replay:
+        if self._is_batched:
+            reason = "A batched simulator cannot be restored."
+        elif not self._may_replay:
             reason = "Only a simulator resumes in mid-episode, and env.real=false marks one."
         elif all(self._envs.env_method("replay", x, indices=index)[0] for index, x in journals):
             return

@@ -5,17 +5,15 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium as gym
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from fastwam.agents.task_weights import MIXTURE
-from fastwam.config.nodes import build
 from fastwam.config.tasks import task_key, task_names
 from fastwam.data.tasks import find_task
-from fastwam.envs.contract import check_first_calls, require_learnable_spaces
+from fastwam.envs.contract import require_learnable_spaces
 from fastwam.envs.curriculum import CurriculumSettings
 from fastwam.envs.hardware import is_known_simulator, open_hardware
 from fastwam.envs.journal import EpisodeJournal
@@ -28,18 +26,11 @@ from fastwam.envs.workers import WorkerVecEnv
 from fastwam.envs.wrappers import RoundedActions
 from fastwam.errors import InputError, suggest
 from fastwam.runs.signals import StopRequest
+from fastwam.training.layers import build_layer, build_simulator
 from fastwam.training.schedules import at_start, is_schedule
 
 STACKS = ("wrappers", "eval_wrappers")
 ABOUT_ENV = ("real", "success")  # keys of any env's config, which its class is not given
-_FOR_ONE_ENV = {
-    "VecFrameStack": "frame_stack in env.wrappers",
-    "VecNormalize": "normalizer=running, and normalizer.rewards=true for its norm_reward",
-    "VecMonitor": "episode_monitor, which every stack already ends with",
-    "VecVideoRecorder": "video_recorder in env.wrappers",
-    "SubprocVecEnv": "n_envs and subprocess=true",
-    "DummyVecEnv": "n_envs",
-}
 
 OuterWrapper = Callable[[Env, int], Env]  # also takes the index of the env's task
 
@@ -179,7 +170,7 @@ class EnvFactory:
         return [env for env, _ in built], {**layers}
 
     def stack(self, stack: str) -> tuple[Env, dict[str, Env]]:
-        make = partial(_build_layer, "env", self.simulator)
+        make = partial(build_simulator, self.simulator)
         env = source = open_hardware(self.simulator, make) if self.is_real else make()
         if (key := self.env.get("success")) is not None:
             env = SuccessFromKey(env, key or None)
@@ -189,7 +180,7 @@ class EnvFactory:
             settings = at_start(where, self.wrapper[name])
             if "save_dir" in settings:
                 settings["save_dir"] = str(self.folder / settings["save_dir"])
-            env = layers[name] = _build_layer(where, _whole_counts(settings), env)
+            env = layers[name] = build_layer(where, _whole_counts(settings), env)
             source = env if isinstance(env, EpisodeMonitor) else source  # the return is taken there
             for key, value in self.wrapper[name].items():
                 if is_schedule(f"{where}.{key}", value) and not hasattr(env, key):
@@ -224,30 +215,6 @@ def with_wrappers(env: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any
                 listed.insert(place, name)
             place = listed.index(name)
     return {**env, **stacks}
-
-
-def _build_layer(where: str, node: Mapping[str, Any], *inner: Env) -> Env:
-    if "_target_" not in node:
-        raise InputError(f"{where}._target_= is required: the class to build.")
-    _refuse_vector_class(where, str(node["_target_"]))
-    layer = build(where, node, *inner)
-    if not isinstance(layer, gym.Env):
-        raise InputError(f"{where}._target_ gave a {type(layer).__name__}, not a gymnasium env.")
-    check_first_calls(layer)
-    return layer
-
-
-def _refuse_vector_class(where: str, target: str) -> None:
-    try:
-        found = resolve_name(target)
-    except Exception:  # an import can raise anything, which building the layer then reports
-        return
-    if isinstance(found, type) and issubclass(found, VecEnv | gym.vector.VectorEnv):
-        instead = _FOR_ONE_ENV.get(found.__name__, "a gymnasium class for one env")
-        raise InputError(
-            f"{where}._target_={target} works on a batch of envs (a VecEnv), but envs and "
-            f"wrappers are built one env at a time. Use {instead}."
-        )
 
 
 def _whole_counts(settings: dict[str, Any]) -> dict[str, Any]:

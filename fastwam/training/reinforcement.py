@@ -1,5 +1,6 @@
 """Builds a run that learns from rewards, out of whichever further parts it has."""
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -13,8 +14,10 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from fastwam.agents.finite import VecFiniteGuard
+from fastwam.agents.repeated_steps import RepeatedStepsCallback
 from fastwam.agents.residual import ResidualWrapper
 from fastwam.agents.resume import AgentState
+from fastwam.agents.reward_terms import RewardTermsCallback
 from fastwam.agents.sac import FastSAC
 from fastwam.agents.schedules import ScheduleCallback
 from fastwam.agents.settling import SettleCallback
@@ -22,7 +25,9 @@ from fastwam.agents.task_weights import TaskWeightsCallback
 from fastwam.agents.warm_up import PolicyWarmUpCallback
 from fastwam.data.split import EPISODES_FILE, History, episodes_record
 from fastwam.data.stats import Stats
+from fastwam.envs.batched import BatchedVecEnv
 from fastwam.envs.contract import require_fixed_observations
+from fastwam.envs.first_of_batch import FirstOfBatch
 from fastwam.envs.normalize import (
     ObservationNormalizer,
     capture_normalizer,
@@ -38,10 +43,12 @@ from fastwam.policies.actors import StepActor
 from fastwam.policies.policy import Policy
 from fastwam.policies.residual import FrozenPolicy, ResidualActor
 from fastwam.policies.stored import stored_stats
+from fastwam.runs.seeds import training_episode_seed
 from fastwam.training.agents import make_agent, require_envs_own_rewards, require_suitable_agent
 from fastwam.training.demonstrations import demonstrations_digest, matched_demonstrations, mix_in
 from fastwam.training.env_state import EnvStateCallback
 from fastwam.training.envs import EnvFactory
+from fastwam.training.layers import build_batch
 from fastwam.training.normalizer import (
     given_stats,
     needs_probe,
@@ -59,6 +66,8 @@ from fastwam.training.warm_start import (
     require_visible_starts,
     start_from,
 )
+
+log = logging.getLogger(__name__)
 
 
 def build_reinforcement(setup: Setup) -> Run:
@@ -93,13 +102,16 @@ def build_reinforcement(setup: Setup) -> Run:
     _fit_normalizer(base, agent, setup, evaluator)
     stored = None if episodes is None else mix_in(episodes, agent, setup, base, reward)
     driven = setup.schedules.driven(agent, envs, eval_layers)
+    batch = envs.venv if isinstance(envs.venv, BatchedVecEnv) else None
     parts: dict[str, Any] = {  # in the order of restoring, and of being called back
+        **({"repeated_steps": RepeatedStepsCallback(batch)} if batch else {}),
         "data": demonstrations_digest(episodes, setup),
         "driven": ScheduleCallback(driven),
         **({} if reward is None else reward.attach(agent, stored)),
         "agent": AgentState(agent),
         "schedules": setup.schedules,
         "envs": env_state,
+        "reward_terms": RewardTermsCallback(),
     }
     if tasks:
         parts["task_shares"] = TaskWeightsCallback(factory.tasks, tasks)
@@ -133,10 +145,33 @@ def _training_envs(
     # A robot is not moved for a check, so its success signal is looked for as training begins.
     patience = settings.eval.max_steps if factory.is_real and setup.last is None else None
     outer = _Outer(base, None if reward is None else reward.wrappers, settings.signal, patience)
-    raw = factory.training_envs(
+    raw = _whole_batch(setup, factory, outer) or factory.training_envs(
         settings.n_envs, settings.subprocess, outer, setup.tasks, settings.curriculum, setup.stop
     )
     return setup.cleanup.enter_context(closing(VecFiniteGuard(raw)))
+
+
+def _whole_batch(setup: Setup, factory: EnvFactory, outer: "_Outer") -> VecEnv | None:
+    """Return a batched simulator's envs as one, unless each needs layers of its own."""
+    settings, first = setup.settings, setup.evaluation_envs[0][0]
+    if not isinstance(first.unwrapped, FirstOfBatch) or factory.is_real:
+        return None
+    if factory.env["wrappers"] or setup.tasks or outer(first, 0) is not first:
+        log.info("The envs step one by one, as they have wrappers, tasks or rewards of their own.")
+        return None
+    # A resumed run begins new episodes, which must not be its first ones again.
+    seed = training_episode_seed(settings.seed, setup.last.manifest["step"] if setup.last else 0)
+    count = settings.n_envs if settings.n_envs > 1 else factory.simulator.get("num_envs", 1)
+    envs = BatchedVecEnv(
+        build_batch(factory.simulator, count, seed), seed, factory.env.get("success")
+    )
+    if settings.n_envs not in (1, envs.num_envs):
+        envs.close()
+        raise InputError(
+            f"n_envs={settings.n_envs}, but env._target_ gave {envs.num_envs} envs. It needs an "
+            "argument num_envs."
+        )
+    return envs
 
 
 def _evaluator(setup: Setup, factory: EnvFactory, env_state: EnvStateCallback) -> Evaluator:

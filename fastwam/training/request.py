@@ -1,5 +1,7 @@
 """Completes a training config with what follows from it: recipes, a parent's settings, wrappers."""
 
+from pathlib import Path
+
 from omegaconf import DictConfig
 
 from fastwam.agents.hindsight import GOAL_KEYS
@@ -8,8 +10,10 @@ from fastwam.config.recipes import with_recipes
 from fastwam.config.request import Request
 from fastwam.config.tasks import task_names
 from fastwam.errors import InputError
-from fastwam.training.envs import with_wrappers
+from fastwam.training.agents import AlgorithmTraits
+from fastwam.training.envs import EnvFactory, with_wrappers
 from fastwam.training.inheritance import Parent
+from fastwam.training.problem import Problem
 
 _TRAINING_REWARD_KEYS = [
     f"reward.{name}" for name in ("path", "signal", "refit", "frame_rate", "transfer")
@@ -21,7 +25,9 @@ def read_request(cfg: DictConfig) -> Request:
     parent, env = Parent.of(request), request.config["env"]
     if env and "_target_" not in env and request.config["resume"] is None:
         raise InputError(f"env.{next(iter(env))} is set, but there is no env._target_ to build.")
-    request = with_recipes(request, _recipes(request.config, parent))
+    problem = _problem(request.config)
+    facts = {"discount": problem.discount, "episode_steps": problem.episode_steps or 0}
+    request = with_recipes(request, _recipes(request.config, parent, problem), facts)
     if parent is not None:
         parent.copy_settings_into(request)
 
@@ -31,6 +37,12 @@ def read_request(cfg: DictConfig) -> Request:
         config["env"] = with_wrappers(config["env"], needed)
     for name in ("arm_state", "frame_stack") if config["algo"].get("hindsight_share") else ():
         config["wrapper"][name].setdefault("keep", list(GOAL_KEYS))
+    if isinstance(hidden := config["algo"].get("critic_only"), list):
+        arm_state = config["wrapper"]["arm_state"]
+        arm_state["keep"] = [
+            *arm_state.get("keep", ()),
+            *hidden,
+        ]
     for key in request.typed:
         if is_under(key, ["reward"]) and not is_under(key, _TRAINING_REWARD_KEYS):
             raise InputError(
@@ -39,10 +51,21 @@ def read_request(cfg: DictConfig) -> Request:
     return request
 
 
-def _recipes(config: Config, parent: Parent | None) -> list[str]:
-    """Return the names of the recipes that suit the run, of which an algorithm may have any."""
+def _problem(config: Config) -> Problem:
+    """Look at the env of a new run that learns from rewards."""
+    if not config["env"] or config["resume"] or AlgorithmTraits.of(config["algo"]).imitates:
+        return Problem()
+    return Problem.of(EnvFactory(config["env"], config["wrapper"], Path()))
+
+
+def _recipes(config: Config, parent: Parent | None, problem: Problem) -> list[str]:
+    """Return the names of the recipes that suit the run, of which an algorithm may have any.
+
+    Where two set one key, the later one counts.
+    """
     names = ["several_tasks"] if config["env"] and task_names(config["env"])[1:] else []
     names += [parent.recipe_for(config["algo"])] if parent else []
     reward = config["reward"] if isinstance(config["reward"], dict) else {}
     has_help = config["data"]["path"] or reward.get("path") or reward.get("signal") == "success"
-    return names or ([] if has_help else ["one_task"])
+    names += [] if names or has_help or not problem.has_success else ["one_task"]
+    return ["discount", *problem.recipes, *names]

@@ -73,8 +73,7 @@ class CompiledLearner(Learner):
     def explore(self, obs: Any, noise: np.ndarray) -> np.ndarray:
         if not self._has_begun:
             self._catch_up()
-        keys = getattr(self.agent.policy.observation_space, "spaces", None)
-        parts = [obs] if keys is None else [obs[key] for key in keys]
+        parts = [obs[key] for key in self.agent.policy.actor_keys] or [obs]
         flat = np.concatenate([part.reshape(len(noise), -1) for part in parts], 1, dtype=np.float32)
         actions = np.empty_like(noise)
         kernel.explore(self._lagging_address, flat, noise, actions)

@@ -95,6 +95,13 @@ def _stack(observations: np.ndarray, other: np.ndarray) -> Matrix:
 
 
 @inner
+def _actor_rows(agent: Agent) -> tuple[int, int]:
+    """Return where the actor's input begins and ends in the critics'."""
+    observed = agent.critics.sizes[0] - agent.actor.sizes[-1] // 2
+    return observed - agent.actor.sizes[0], observed
+
+
+@inner
 def _task(agent: Agent, observation: np.ndarray) -> int:
     """Where there are several tasks, an observation ends with its one-hot code."""
     tasks, found = len(agent.temperature[0]), 0
@@ -118,8 +125,8 @@ def _critic_target(
     agent: Agent, x: Matrix, rewards: np.ndarray, discounts: np.ndarray, temperature: Matrix
 ) -> Matrix:
     """`x` holds the next observations above noise, which becomes the next actions."""
-    observed = agent.actor.sizes[0]
-    outputs = forward(agent.actor, FIRST, ONLINE, x[:observed]).inputs[-1]
+    first, observed = _actor_rows(agent)
+    outputs = forward(agent.actor, FIRST, ONLINE, x[first:observed]).inputs[-1]
     bonus = heads.draw(outputs, x[observed:], x[observed:])
     for block in range(0, span(x), WIDTH):
         store(bonus, 0, block, -1.0 * load(temperature, 0, block) * load(bonus, 0, block))
@@ -146,9 +153,9 @@ def _update_critics(agent: Agent, x: Matrix, target: Matrix, size: int) -> float
 @inner
 def _update_actor(agent: Agent, x: Matrix, temperature: Matrix, size: int) -> tuple[float, Matrix]:
     """`x` holds the observations above noise. Return the loss and the log-probabilities."""
-    observed = agent.actor.sizes[0]
+    first, observed = _actor_rows(agent)
     noise, actions = x[observed:].copy(), x[observed:]
-    tape = forward(agent.actor, FIRST, ONLINE, x[:observed])
+    tape = forward(agent.actor, FIRST, ONLINE, x[first:observed])
     outputs = tape.inputs[-1]
     log_probs = heads.draw(outputs, noise, actions)
 

@@ -1,0 +1,12 @@
+# @package _global_
+# EnvPool steps all of n_envs in C++. Needs the extra of the same name.
+defaults:
+  - override /normalizer: running
+
+env:
+  _target_: fastwam.envs.EnvPoolEnv
+  id: HalfCheetah-v5
+  kwargs: {}  # for envpool.make, as in +env.kwargs.max_episode_steps=500
+  success: null  # the key of info with the flag, or false for none; null finds the usual ones
+  wrappers: []  # with any, the envs step one by one
+  eval_wrappers: ${env.wrappers}

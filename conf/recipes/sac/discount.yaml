@@ -1,0 +1,4 @@
+# @package _global_
+# The discount follows from the length of an episode.
+algo:
+  gamma: ${problem:discount}

@@ -1,0 +1,7 @@
+# @package _global_
+# What algo=sac changes for an env without a success flag, such as a walker.
+algo:
+  learning_rate: 1.0e-3
+  n_steps: 1
+  noise_correlation: 0.0
+  hold_rate: 0.0

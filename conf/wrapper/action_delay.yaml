@@ -1,0 +1,3 @@
+action_delay:
+  _target_: fastwam.envs.ActionDelay
+  steps: 1  # or [least, greatest], of which each episode draws one

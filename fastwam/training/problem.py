@@ -1,0 +1,94 @@
+"""The facts about an env that a recipe follows from."""
+
+import math
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import dataclass
+
+from gymnasium import spaces
+from gymnasium.vector import SyncVectorEnv
+
+from fastwam.envs.first_of_batch import FirstOfBatch
+from fastwam.envs.success import SuccessSignal
+from fastwam.envs.types import Env, layers_of
+from fastwam.envs.wrappers import ActionRepeat, EnforceMaxPathLength
+from fastwam.runs.seeds import own_randomness
+from fastwam.training.envs import EnvFactory
+
+_LONG_EPISODE = 200  # agent steps
+_MANY_JOINTS = 12
+_DISCOUNTS = (0.95, 0.99)
+# The horizons in an episode. TD-MPC2 has 5, and a task with a goal is done well before its limit.
+_HORIZONS = {False: 5, True: 10}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An env of which nothing is known counts as a short task with a goal, as an arm has.
+
+    Attributes:
+        episode_steps: The agent steps until its time limit, if it states one.
+        has_success: False only where it surely has no success flag.
+    """
+
+    episode_steps: int | None = None
+    has_success: bool = True
+    action_size: int = 1
+
+    @classmethod
+    def of(cls, factory: EnvFactory) -> "Problem":
+        """Only a simulator takes a step to show its flag, and hardware is not even opened."""
+        if factory.is_real:
+            return cls()
+        with own_randomness(0), closing(factory.without_recorders().stack("wrappers")[0]) as env:
+            has_success = factory.env.get("success") is not False
+            if has_success and factory.is_simulator(env):
+                has_success = _shows_success(env)
+            return cls(episode_steps(env), has_success, spaces.flatdim(env.action_space))
+
+    @property
+    def recipes(self) -> list[str]:
+        """The names of those that suit it."""
+        suits = {
+            "no_success": not self.has_success,
+            "long_episodes": (self.episode_steps or 0) > _LONG_EPISODE and not self.has_success,
+            "many_joints": self.action_size >= _MANY_JOINTS and not self.has_success,
+        }
+        return [name for name, is_suited in suits.items() if is_suited]
+
+    @property
+    def discount(self) -> float:
+        low, high = _DISCOUNTS
+        if self.episode_steps is None:
+            return low if self.has_success else high
+        return round(min(max(1 - _HORIZONS[self.has_success] / self.episode_steps, low), high), 3)
+
+
+def episode_steps(env: Env) -> int | None:
+    """Return the agent steps until the first time limit among the layers of `env`."""
+    steps = math.inf
+    for layer in layers_of(env):
+        if isinstance(layer, ActionRepeat):
+            steps /= max(round(layer.repeat), 1)
+        elif isinstance(layer, EnforceMaxPathLength):
+            steps = min(steps, layer.max_path_length)
+        else:
+            steps = min(steps, _own_limit(layer) or math.inf)
+    return None if steps == math.inf else math.ceil(steps)
+
+
+def _own_limit(layer: object) -> float | None:
+    if isinstance(layer, FirstOfBatch):
+        batch = layer.envs.unwrapped
+        if isinstance(batch, SyncVectorEnv):
+            return episode_steps(batch.envs[0])
+        return _own_limit(batch) or getattr(batch.spec, "max_episode_steps", None)
+    stated = (vars(layer).get(name) for name in ("max_episode_steps", "_max_episode_steps"))
+    return next((limit for limit in stated if isinstance(limit, int | float)), None)
+
+
+def _shows_success(env: Env) -> bool:
+    env.reset(seed=0)
+    space = deepcopy(env.action_space)
+    space.seed(0)
+    return SuccessSignal().now(env.step(space.sample())[4]) is not None
