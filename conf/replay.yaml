@@ -12,4 +12,5 @@ video:
   episodes: 1  # 0 needs no OpenGL
   resolution: null  # [width, height]; null is the env's own
   fps: 30
+  max_steps: null  # of each video; null films the whole episode
   camera: null  # null is the env's usual view

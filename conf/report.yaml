@@ -12,7 +12,7 @@ resamples: 10_000  # of the bootstrap that gives the interquartile mean's standa
 seed: 0  # of the bootstrap
 
 published:
-  path: null  # a CSV file to overlay, with the columns method, task, step and success
+  path: null  # a CSV file to overlay, with the columns method, task, step, and success or return
   methods: []  # those to draw; empty draws all
   other_protocol: []  # those to mark as measured under another protocol
 
@@ -35,7 +35,7 @@ hydra:
         names                     label groups by one of their runs: 'names={Ours:SWEEP/0,...}'
         top                       how many leading groups to draw, compare and film
         resamples, seed           of the bootstrap
-        published.path            a CSV file with the columns method, task, step and success
+        published.path            a CSV file with the columns method, task, step, and success or return
         published.methods         those to draw; by default all
         published.other_protocol  those to mark as measured under another protocol
 

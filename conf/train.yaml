@@ -19,6 +19,7 @@ defaults:
 
 resume: null  # a run folder to continue
 init: null  # a run or a checkpoint whose policy a new run starts from
+teacher: null  # for algo=distill: the run or the checkpoint whose policy teaches
 seed: 0
 steps: 100_000  # agent steps, summed over the envs
 n_envs: 1

@@ -31,5 +31,6 @@ algo:
   weight_decay: 0.01
   state_noise: 0.02  # added to the normalised state, so that small drifts are familiar
   shift: 0  # frames are moved by up to so many pixels in training
+  colour_jitter: 0.15  # the most that the frames' brightness and contrast change in training
   average_rate: 1.0  # at which the acting weights follow the trained ones; 1 keeps no average
   warmup_steps: 0  # over which the learning rate rises

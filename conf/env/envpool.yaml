@@ -10,3 +10,6 @@ env:
   success: null  # the key of info with the flag, or false for none; null finds the usual ones
   wrappers: []  # with any, the envs step one by one
   eval_wrappers: ${env.wrappers}
+
+video:
+  max_steps: 200  # EnvPool draws in full quality, which is slow without a GPU

@@ -16,6 +16,8 @@ wrapper:
     max_path_length: 200
   action_repeat:
     repeat: 2
+  camera:
+    camera: [null, gripperPOV]  # the usual view, and one from the wrist
   arm_state:
     dims: 4  # the hand's position and the gripper's opening
 

@@ -18,6 +18,10 @@ env:
   wrappers: []  # innermost first
   eval_wrappers: ${env.wrappers}
 
+wrapper:
+  camera:
+    camera: [null, robot0_eye_in_hand]  # the usual view, and one from the wrist
+
 eval:
   every: 5_000  # the simulator is slow
 

@@ -3,6 +3,7 @@
 import logging
 import os
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,9 @@ from fastwam.evaluation.held_out import HeldOutEvaluator, compare_with_baseline
 from fastwam.evaluation.runner import EpisodeRunner, OneEnv, Rollout, declared_aggregations
 from fastwam.evaluation.scores import SUCCESS_FIELDS, Evaluation, describe_scores, describe_tasks
 from fastwam.policies.layout import Layout
+from fastwam.runs.files import read_json, write_json
 from fastwam.runs.folder import RunFolder
+from fastwam.runs.secrets import without_credentials
 from fastwam.runs.seeds import first_evaluation_seed
 from fastwam.training.envs import EnvFactory
 from fastwam.training.held_out import held_out_episodes
@@ -60,15 +63,36 @@ def main(cfg: DictConfig) -> None:
 
         results = [_score(candidate, settings, run) for candidate in candidates]
         run.write_result("finished", **results[0] if len(results) == 1 else {"results": results})
+        write_json(run.policies, [_origin(candidate, settings) for candidate in candidates])
         runners = {
             name: (candidate.policy, candidate.factory)
             for name, candidate in zip(_short_names(paths), candidates, strict=True)
             if candidate.factory is not None
         }
+        settings.video.max_steps = settings.video.max_steps or candidates[0].stored["video"].get(
+            "max_steps"
+        )
         max_steps = max(candidate.stored["eval"]["max_steps"] for candidate in candidates)
         for video in record_videos(runners, settings, run, settings.deterministic, max_steps):
             log.info("Video   %s", video)
         log.info("Result  %s", run.result)
+
+
+def _origin(candidate: StoredPolicy, settings: EvalSettings) -> dict[str, Any]:
+    """Return what a report needs to know of a policy, even once its run is gone."""
+    checkpoint, factory, config = candidate.checkpoint, candidate.factory, dict(candidate.stored)
+    if factory is not None:
+        config |= {"env": dict(factory.env), "wrapper": dict(factory.wrapper)}
+    config["eval"] = config["eval"] | {"deterministic": settings.deterministic}
+    file = RunFolder(checkpoint.path.absolute().parents[1]).provenance
+    began = read_json(file) if file.exists() else {}
+    changes = {"delay": settings.delay or None, "execute": settings.execute, "task": settings.task}
+    return {
+        "config": without_credentials(config | {"eval.py": {"of": checkpoint.path.name}}),
+        "changes": changes | asdict(settings.limits),
+        **{key: began.get(key) for key in ("command", "recipe_keys")},
+        **{key: checkpoint.manifest.get(key) for key in ("sim_steps", "train_seconds")},
+    }
 
 
 def _set_timing(candidate: StoredPolicy, settings: EvalSettings) -> None:

@@ -15,6 +15,7 @@ from fastwam.reports.runs import read_runs
 from fastwam.reports.sheets import write_sheets
 from fastwam.reports.statistics import Estimator
 from fastwam.reports.summary import Options
+from fastwam.reports.tables import write_tables
 from fastwam.reports.terminal import print_report
 from fastwam.runs.files import to_yaml, write_text
 from fastwam.runs.folder import RunFolder
@@ -32,7 +33,7 @@ def main(cfg: DictConfig) -> None:
         report = analyse(read_runs(roots), options, published)
         print_report(report)
         write_text(out.config, to_yaml(config))
-        sheets = write_sheets(report, out.path)
+        sheets = write_sheets(report, out.path) + write_tables(report, out.path)
         figures, page = out.path / "figures", out.path / "report.html"
         drawings = [
             draw(section.summary, options, section.published, figures / f"protocol{number}")

@@ -105,7 +105,8 @@ def _read_videos(data: DataSettings, own: RewardSettings) -> tuple[Videos, dict[
             f"data.path={data.path} has no frames. `collect` stores them if frames=true. "
             f"{episodes[0].about.unread_cameras()}".strip()
         )
-    camera = cameras[0] if own.camera is None and len(cameras) == 1 else own.camera
+    usual = "image" if episodes.env is not None and "image" in cameras else None  # of `collect`
+    camera = own.camera or (usual if cameras[1:] else cameras[0])
     if camera not in cameras:
         raise InputError(f"reward.camera must name one of the data's. {suggest(camera, cameras)}")
     origin: dict[str, Any] = {"camera": camera.removesuffix("_image")}

@@ -76,7 +76,9 @@ def begin_record(
     if had_begun:
         log.info("Resuming at step %s.", f"{checkpoints.saved_steps:,}")
     else:
-        write_json(folder.provenance, record | _parentage(run.setup))
+        write_json(
+            folder.provenance, record | {"recipe_keys": request.recipe_keys} | _parentage(run.setup)
+        )
     for key, (old, new) in plan.changes.items():
         log.info("%s changes from %s to %s.", key, old, new)
     for checkpoint in (folder.best, folder.last):

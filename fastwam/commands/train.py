@@ -11,6 +11,7 @@ import torch
 from omegaconf import DictConfig
 from stable_baselines3.common.callbacks import BaseCallback
 
+from fastwam.commands.distributed import leading, work
 from fastwam.commands.next_steps import summary
 from fastwam.commands.run_record import (
     begin_record,
@@ -27,6 +28,7 @@ from fastwam.config.sweep import run_job
 from fastwam.errors import InputError
 from fastwam.evaluation.callback import EvalMetricCallback
 from fastwam.evaluation.scores import SCORE_FIELDS
+from fastwam.imitation import workers
 from fastwam.policies.policy import Policy
 from fastwam.policies.stored import read_policy
 from fastwam.runs.checkpoint import Checkpoint
@@ -38,6 +40,7 @@ from fastwam.runs.secrets import without_credentials
 from fastwam.runs.trackers import Tracker, check_tracker
 from fastwam.training.agents import AlgorithmTraits
 from fastwam.training.checkpoints import BestCheckpointCallback, CheckpointCallback, open_best
+from fastwam.training.distillation import build_distillation
 from fastwam.training.envs import EnvFactory
 from fastwam.training.imitation import build_imitation
 from fastwam.training.progress import EvalLogCallback, ProgressCallback
@@ -53,6 +56,9 @@ _TIE_BREAK = 1e-6  # far less than one episode's share of success
 
 def main(cfg: DictConfig) -> float | None:
     """Return the last evaluation's `objective`, or None if evaluation is off."""
+    if workers.world()[0]:
+        work()
+        return None
     request = read_request(cfg)
     return train(request) if request.sweep_dir is None else run_job(train, request)
 
@@ -73,8 +79,9 @@ def train(request: Request) -> float | None:
 
         with ExitStack() as envs:
             setup = Setup(plan.config, settings, folder, open_last(folder, plan), envs)
-            logger = learn(build_run(setup), plan, request, run_log, cleanup)
-        del setup
+            with leading(run := build_run(setup)):
+                logger = learn(run, plan, request, run_log, cleanup)
+        del setup, run
         gc.collect()  # the simulators and the replay buffer make room for the video's own
         checkpoint = open_best(folder) or Checkpoint.open(folder.last)
         videos = _record_videos(settings, plan.config, folder, checkpoint, logger)
@@ -85,8 +92,12 @@ def train(request: Request) -> float | None:
 def build_run(setup: Setup) -> Run:
     """Build the envs or the data, the normalizer and the agent. This writes nothing."""
     require_same_parent(setup)
-    imitates = AlgorithmTraits.of(setup.settings.algo).imitates
-    return build_imitation(setup) if imitates else build_reinforcement(setup)
+    traits = AlgorithmTraits.of(setup.settings.algo)
+    if traits.distils:
+        return build_distillation(setup)
+    if setup.settings.teacher is not None:
+        raise InputError("teacher= is for algo=distill. To start from a policy, use init=.")
+    return build_imitation(setup) if traits.imitates else build_reinforcement(setup)
 
 
 def learn(run: Run, plan: Plan, request: Request, run_log: RunLog, cleanup: ExitStack) -> RunLogger:

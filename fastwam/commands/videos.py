@@ -5,6 +5,8 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
+from gymnasium.wrappers import TimeLimit
+
 from fastwam.config.settings import ReplaySettings
 from fastwam.errors import FastwamError
 from fastwam.evaluation.videos import VideoWriter
@@ -49,6 +51,7 @@ def record_videos(
     policies = [policy for policy, _ in cells.values()]
     try:
         envs = [factory.evaluation_env() for _, factory in cells.values()]
+        envs = [TimeLimit(env, video.max_steps) if video.max_steps else env for env in envs]
         if len(cells) == 1:
             return writer.alone(policies[0], envs[0])
         return writer.side_by_side(policies, envs, list(cells))

@@ -5,13 +5,15 @@ from it has those recipes too, beneath its own values.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hydra import compose
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 
+from fastwam.config.nodes import flatten
 from fastwam.config.request import Request
 from fastwam.config.tasks import task_names
 
@@ -30,12 +32,13 @@ def with_recipes(request: Request, names: Sequence[str], facts: Mapping[str, flo
             chosen.append(f"{key}=[{','.join(found)}]")
     if not chosen:
         return request
-    OmegaConf.register_new_resolver("per_task", _per_task, replace=True)
+    tasks = len(task_names(request.config["env"] or {}))
+    OmegaConf.register_new_resolver(
+        "per_task", lambda n, least=0: max(n * tasks, least), replace=True
+    )
     OmegaConf.register_new_resolver("problem", lambda name, n=1: facts[name] * n, replace=True)
     typed: Any = OmegaConf.to_container(hydra.overrides.task)  # unresolved, or secrets would show
-    return Request.from_hydra(compose(hydra.job.config_name, [*chosen, *typed]))
-
-
-def _per_task(count: int, least: int = 0, *, _root_: DictConfig) -> int:
-    env = OmegaConf.to_container(_root_.env, resolve=True)
-    return max(count * len(task_names(env)), least)  # type: ignore[arg-type]
+    composed = Request.from_hydra(compose(hydra.job.config_name, [*chosen, *typed]))
+    before = dict(flatten(request.config))
+    changed = (key for key, value in flatten(composed.config) if before.get(key) != value)
+    return replace(composed, recipe_keys=tuple(changed))

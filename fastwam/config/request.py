@@ -36,6 +36,7 @@ class Request:
         sweep_dir: This job's folder, if it belongs to a sweep.
         is_parallel: Whether other jobs of that sweep may run at the same time.
         is_search: Whether that sweep chooses its jobs by their objective.
+        recipe_keys: The settings that recipes have changed.
     """
 
     config: Config
@@ -46,6 +47,7 @@ class Request:
     sweep_dir: str | None
     is_parallel: bool
     is_search: bool
+    recipe_keys: tuple[str, ...] = ()
 
     @classmethod
     def from_hydra(cls, cfg: DictConfig) -> "Request":

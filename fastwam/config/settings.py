@@ -63,8 +63,11 @@ class VideoSettings:
     resolution: list[int] | None
     fps: float
     camera: str | None
+    max_steps: int | None = None
 
     def __post_init__(self) -> None:
+        if self.max_steps is not None:
+            require_count("video.max_steps", self.max_steps)
         require_count("video.episodes", self.episodes, least=0)
         require_number("video.fps", self.fps, least=0.01)
 
@@ -237,6 +240,7 @@ class TrainSettings(ReplaySettings):
     limits: TrainLimits = field(default_factory=TrainLimits, kw_only=True)
     tracker: str | None = None
     init: str | None = None
+    teacher: str | None = None
     curriculum: CurriculumSettings = field(default_factory=CurriculumSettings)
     callbacks: dict[str, Any] = field(default_factory=dict)
     residual: ResidualSettings = field(default_factory=ResidualSettings)

@@ -43,11 +43,17 @@ class Steps:
 
     def observations(self, steps: np.ndarray, history: int, cameras: Sequence[str] = ()) -> Arrays:
         """Return (B, history, ...) up to each step, padded with its episode's first."""
+        seen = self._windows(steps, history)
+        states = {key: rows[seen] for key, rows in self.state.items()}
+        return states | self.frames(steps, history, cameras)
+
+    def frames(self, steps: np.ndarray, history: int, cameras: Sequence[str]) -> Arrays:
         owners = self.owners(steps)
-        starts = self.starts[owners, None]
-        seen = np.maximum(steps[:, None] + np.arange(1 - history, 1), starts)
-        observed = {key: rows[seen] for key, rows in self.state.items()}
-        for camera in cameras:
-            windows = zip(owners, seen - starts, strict=True)
-            observed[camera] = np.stack([self.episodes[i].frames[camera][at] for i, at in windows])
-        return observed
+        windows = list(
+            zip(owners, self._windows(steps, history) - self.starts[owners, None], strict=True)
+        )
+        return {x: np.stack([self.episodes[i].frames[x][at] for i, at in windows]) for x in cameras}
+
+    def _windows(self, steps: np.ndarray, history: int) -> np.ndarray:
+        starts = self.starts[self.owners(steps), None]
+        return np.maximum(steps[:, None] + np.arange(1 - history, 1), starts)

@@ -1,7 +1,10 @@
 """EnvPool's tasks, which step many envs in C++."""
 
+import ctypes
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -74,7 +77,16 @@ class EnvPoolEnv(VectorEnv[Any, Any, Any]):
 
     def render(self) -> Any:
         """Draw the first env alone."""
+        _expose_own_egl()
         return tuple(self._pool.render())
 
     def close_extras(self, **kwargs: Any) -> None:
         self._pool.close()
+
+
+@cache
+def _expose_own_egl() -> None:
+    """EnvPool's MuJoCo ends the process unless it finds the EGL that EnvPool's wheel brings."""
+    for file in metadata.files("envpool") or ():
+        if file.name.startswith("libEGL"):
+            ctypes.CDLL(str(file.locate()), ctypes.RTLD_GLOBAL)

@@ -66,6 +66,7 @@ class EpisodeJournal(Wrapper):
             "stream": self._stream,
             "episode": self._episode,
             "curriculum": self._curriculum_at_start,
+            "curriculum_now": self._curriculum.state_dict(),
             "actions": np.array(self._actions),
             "changes": list(self._changes),
             "obs": self._flat_obs(),
@@ -82,6 +83,10 @@ class EpisodeJournal(Wrapper):
             self.set_parameter(*change)
         self._restore_reward_moments(journal)
         self._restore_curriculum(journal)
+
+    def go_on_after(self, journal: Mapping[str, Any]) -> None:
+        """Do the same for a `journal` whose episode has ended."""
+        self.skip({**journal, "curriculum": journal["curriculum_now"]})
 
     def replay(self, journal: Mapping[str, Any]) -> bool:
         """Bring the env to where `journal` ends, and say whether it looks as it did then."""

@@ -6,15 +6,17 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from PIL import Image
 from stable_baselines3.common.preprocessing import is_image_space
 
 from fastwam.envs.normalize import FLAT_KEY
-from fastwam.envs.rendering import open_training_camera, resize
+from fastwam.envs.rendering import Camera, open_camera, open_training_camera, resize
 from fastwam.envs.spaces import describe
-from fastwam.envs.types import Env
-from fastwam.errors import InputError, require_count
+from fastwam.envs.types import Env, Frame
+from fastwam.errors import InputError, require_count, suggest
 
 PRIVILEGED = "privileged_state"
+_RENDERERS = ("opengl", "flat")
 _LEAST_SIDE = 16
 
 
@@ -28,31 +30,47 @@ class CameraObservation(gym.ObservationWrapper[Any, Any, Any]):
         env: The env to look at.
         resolution: (width, height).
         camera: A camera's name, or None for the env's usual view. A named one is always drawn.
+            In a list, None is drawn under `key`, and each name under `<name>_image`.
         draft: Have MuJoCo draw coarse meshes, with no shadows and no smoothing.
         own_cameras: False takes no notice of the env's own frames, and always draws.
         key: The drawn frame's, which must be the demonstrations' name for that camera.
+        oversample: Draw so many times as large and average down, so small things do not flicker.
+        renderer: For MuJoCo's envs: "opengl", or "flat" for a faster one that has no textures.
     """
 
     def __init__(
         self,
         env: Env,
         resolution: Sequence[int] = (84, 84),
-        camera: str | None = None,
+        camera: str | Sequence[str | None] | None = None,
         draft: bool = True,
         own_cameras: bool = True,
         key: str = "image",
+        oversample: int = 1,
+        renderer: str = "opengl",
     ) -> None:
         super().__init__(env)
-        inner, self._resolution, self._key = env.observation_space, resolution, key
+        require_count("oversample", oversample)
+        if renderer not in _RENDERERS:
+            raise InputError(f"renderer={renderer} is unknown. {suggest(renderer, _RENDERERS)}")
+        inner, self._resolution, self._oversample = env.observation_space, resolution, oversample
         self._lone_key = key if own_cameras and _is_frame(inner) else FLAT_KEY
         parts = dict(inner) if isinstance(inner, spaces.Dict) else {self._lone_key: inner}
         self._own = [name for name, part in parts.items() if own_cameras and _is_frame(part)]
-        self._draws = camera is not None or not self._own
-        if self._draws and own_cameras and key in parts:
-            raise InputError(f"The env's own observation has the key {key}, where the frame goes.")
-        self._camera = open_training_camera(env, resolution, camera, draft)
+        views = views_by_key(camera, key)
+        if self._own:  # in a list that has the usual view, those take the place of all
+            views = {} if None in views.values() else views
+        if own_cameras and (taken := views.keys() & parts.keys()):
+            raise InputError(
+                f"The env's own observation has the key {min(taken)}, where a frame goes."
+            )
+        open_camera(env, resolution).close()  # refuses a resolution that is none
+        size, is_flat = [side * oversample for side in resolution], renderer == "flat"
+        self._cameras = {
+            k: open_training_camera(env, size, x, draft, is_flat) for k, x in views.items()
+        }
         frame = spaces.Box(0, 255, (*reversed(resolution), 3), np.uint8)
-        frames = dict.fromkeys(self._own + [key] * self._draws, frame)
+        frames = dict.fromkeys([*self._own, *views], frame)
         self.observation_space = spaces.Dict(parts | frames)
 
     def observation(self, observation: Any) -> dict[str, Any]:
@@ -61,11 +79,33 @@ class CameraObservation(gym.ObservationWrapper[Any, Any, Any]):
         )
         for key in self._own:
             parts[key] = resize(_channels_last(np.asarray(parts[key], np.uint8)), self._resolution)
-        return {**parts, self._key: self._camera.capture()} if self._draws else parts
+        return parts | {key: self._draw(camera) for key, camera in self._cameras.items()}
+
+    def _draw(self, camera: Camera) -> Frame:
+        frame = camera.capture()
+        return (
+            frame
+            if self._oversample == 1
+            else np.array(Image.fromarray(frame).reduce(self._oversample))
+        )
 
     def close(self) -> None:
-        self._camera.close()
+        for camera in self._cameras.values():
+            camera.close()
         self.env.close()
+
+
+def views_by_key(camera: Any, key: str) -> dict[str, str | None]:
+    """Return the name of each camera in a `camera` setting, by the key of its frames."""
+    if isinstance(camera, str | None):
+        return {key: camera}
+    if not isinstance(camera, Sequence) or not camera or len(set(camera)) < len(camera):
+        raise InputError(f"camera must be a name or a list of different names, not {camera}.")
+    return {key if name is None else f"{name}_image": name for name in camera}
+
+
+def first_view(camera: Any) -> str | None:
+    return next(iter(views_by_key(camera, "").values()))
 
 
 def _is_frame(space: spaces.Space[Any]) -> bool:

@@ -145,13 +145,14 @@ class Randomize(Wrapper):
         self.view_shift[3:] = self._within(self.camera_angle, (2,))
         if model.ncam and (self.camera_position or self.camera_angle):
             moves = self._within(self.camera_position, shape)
-            model.cam_pos[:], model.cam_poscom0[:] = (
-                built.cam_pos + moves,
-                built.cam_poscom0 + moves,
-            )
+            for name in ("cam_pos", "cam_pos0", "cam_poscom0"):  # fixed, and the two that track
+                getattr(model, name)[:] = getattr(built, name) + moves
             turns = Rotation.from_rotvec(self._within(self.camera_angle, shape), degrees=True)
             turned = Rotation.from_quat(built.cam_quat, scalar_first=True) * turns
             model.cam_quat[:] = turned.as_quat(scalar_first=True)
+            model.cam_mat0[:] = (built.cam_mat0.reshape(-1, 3, 3) @ turns.as_matrix()).reshape(
+                -1, 9
+            )
 
     def _within(self, most: float, shape: tuple[int, ...]) -> np.ndarray:
         return self._generator.uniform(-most, most, shape)

@@ -69,12 +69,12 @@ def open_camera(env: Env, resolution: Sequence[int] | None, name: str | None = N
 
 
 def open_training_camera(
-    env: Env, resolution: Sequence[int], name: str | None, draft: bool
+    env: Env, resolution: Sequence[int], name: str | None, draft: bool, flat: bool = False
 ) -> Camera:
-    """Open a camera for frames that a network sees, in draft quality where the env has that."""
+    """Open a camera for frames that a network sees. `draft` and `flat` apply to MuJoCo's envs."""
     camera = open_camera(env, resolution, name)
     if isinstance(camera, MujocoCamera):
-        camera.draft = draft
+        camera.draft, camera.flat = draft, flat
         if env.has_wrapper_attr("view_shift"):
             camera.view_shift = env.get_wrapper_attr("view_shift")
     return camera
@@ -124,6 +124,7 @@ class MujocoCamera:
     Attributes:
         options: The `MjvOption` that says what is drawn.
         draft: Draw coarse meshes, with no shadows and no smoothing. Read at the first capture.
+        flat: Draw with a `FlatRenderer`, and not with OpenGL.
         view_shift: Is added to a free camera's target, azimuth and elevation.
     """
 
@@ -149,20 +150,22 @@ class MujocoCamera:
             setattr(self._view, setting, value)
         self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom + 1000)
         self.options = mujoco.MjvOption()
-        self.draft, self.view_shift = False, np.zeros(5)
+        self.draft, self.flat, self.view_shift = False, False, np.zeros(5)
         self._pose = np.array([*self._view.lookat, self._view.azimuth, self._view.elevation])
+        self._flat: Any = None
         self._gl: Any = None
         self._context: Any = None
 
     def capture(self) -> Frame:
         import mujoco
 
+        view = self._view
+        *view.lookat[:], view.azimuth, view.elevation = self._pose + self.view_shift
+        if self.flat:
+            return self._draw_flat()
         if self._gl is None:
             self._open()
         self._gl.make_current()
-        *self._view.lookat[:], self._view.azimuth, self._view.elevation = (
-            self._pose + self.view_shift
-        )
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(
             self._model, self._data, self.options, None, self._view, everything, self._scene
@@ -173,6 +176,16 @@ class MujocoCamera:
         mujoco.mjr_readPixels(pixels, None, viewport, self._context)
         # OpenGL's rows run bottom to top, which is already half of a 180-degree turn.
         return np.ascontiguousarray(pixels[:, ::-1] if self._upside_down else pixels[::-1])
+
+    def _draw_flat(self) -> Frame:
+        import mujoco
+
+        from fastwam.envs.flat import FlatRenderer
+
+        self._flat = self._flat or FlatRenderer(self._model, self.options)
+        mujoco.mjv_updateCamera(self._model, self._data, self._view, self._scene)
+        frame = self._flat.draw(self._data, self._scene.camera, self._width, self._height)
+        return np.ascontiguousarray(frame[::-1, ::-1] if self._upside_down else frame)
 
     def _open(self) -> None:
         import mujoco

@@ -34,6 +34,23 @@ class KeypointEncoder(nn.Module):
         return spatial_softmax(self.features(frames.permute(0, 3, 1, 2) / 64 - 2))
 
 
+class SmallEncoder(nn.Sequential):
+    """Two convolutions, whose whole feature map goes through a linear layer.
+
+    It keeps more than keypoints do of a small frame, and needs the data that a simulator gives.
+    """
+
+    def __init__(self, size: int = 64) -> None:
+        require_count("encoder.size", size)
+        super().__init__(nn.Conv2d(3, 16, 4, stride=2), nn.ReLU(), nn.Conv2d(16, 32, 3, stride=2))
+        self.extend([nn.ReLU(), nn.Flatten(), nn.LazyLinear(size), nn.LayerNorm(size), nn.Tanh()])
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """Map (B, H, W, 3) bytes to (B, size)."""
+        features: Tensor = super().forward(frames.permute(0, 3, 1, 2) / 64 - 2)
+        return features
+
+
 def spatial_softmax(maps: Tensor) -> Tensor:
     """Return the rows and then the columns at which (B, K, H, W) maps respond."""
     weights = (2 * maps).flatten(2).softmax(-1).view_as(maps)

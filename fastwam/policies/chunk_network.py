@@ -47,7 +47,8 @@ class ChunkNetwork(nn.Module):
         self.trunk = nn.Sequential()
         for fan_in, fan_out in pairwise(sizes):
             self.trunk.extend([nn.Linear(fan_in, fan_out), nn.LayerNorm(fan_out), nn.ReLU()])
-        self.head = self._make_head(head or RegressionHead, sizes[-1], transformer)
+        self.feature_size = sizes[-1]
+        self.head = self._make_head(head or RegressionHead, self.feature_size, transformer)
 
     def encode(self, state: Tensor | None, views: Sequence[Tensor]) -> Tensor:
         """Join a (B, S) state with the features of each camera's (B, history, H, W, 3) frames."""

@@ -17,6 +17,8 @@ from fastwam.data.tasks import task_indices
 from fastwam.data.transforms import Transform, apply_transforms, build_transforms
 from fastwam.policies.layout import Layout
 
+_ALL = slice(None)
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -72,6 +74,26 @@ class Preprocessor:
         every = LazySamples(self, episodes)
         return every[np.arange(len(every))]
 
+    def cut(
+        self, steps: Steps, rows: np.ndarray, tasks: np.ndarray | None, share: slice = _ALL
+    ) -> Samples:
+        """Return the samples at `rows`, with the frames of a `share`. `tasks` is by episode."""
+        layout = self.layout
+        states = steps.observations(rows, layout.history)
+        vectors = _tensors({key: states[key] for key in layout.state})
+        views = steps.frames(rows[share], layout.history, layout.cameras).values()
+        no_frames = torch.zeros((len(rows), 0, *reversed(layout.resolution), 3), dtype=torch.uint8)
+        return Samples(
+            self.state(vectors) if vectors else torch.zeros(len(rows), 0),
+            torch.cat([*map(torch.from_numpy, views)], 1) if views else no_frames,
+            self.chunks(steps, rows),
+            None if tasks is None else torch.tensor(tasks[steps.owners(rows)]),
+        )
+
+    def chunks(self, steps: Steps, rows: np.ndarray) -> Tensor:
+        state = {key: x[rows] for key, x in steps.state.items()}
+        return self.normalize(steps.chunks(rows, self.layout.horizon), state)
+
     def normalize_state(self, inputs: Mapping[str, Tensor]) -> Tensor:
         """Return what the network sees of each raw state: (..., `layout.seen_dims`)."""
         layout = self.layout
@@ -125,23 +147,14 @@ class LazySamples:
         return len(self.steps)
 
     def __getitem__(self, rows: np.ndarray) -> Samples:
-        layout = self._preprocessor.layout
-        observed = self.steps.observations(rows, layout.history, layout.cameras)
-        vectors = _tensors({key: observed[key] for key in layout.state})
-        views = [torch.from_numpy(observed[key]) for key in layout.cameras]
-        no_frames = torch.zeros((len(rows), 0, *reversed(layout.resolution), 3), dtype=torch.uint8)
-        return Samples(
-            self._preprocessor.state(vectors) if vectors else torch.zeros(len(rows), 0),
-            torch.cat(views, 1) if views else no_frames,
-            self.chunks(rows),
-            None if self._tasks is None else torch.tensor(self._tasks[self.steps.owners(rows)]),
-        )
+        return self._preprocessor.cut(self.steps, rows, self._tasks)
+
+    def sharing_frames(self, rows: np.ndarray, share: slice) -> Samples:
+        """Return the samples at `rows`, of which only a `share` have their frames read."""
+        return self._preprocessor.cut(self.steps, rows, self._tasks, share)
 
     def chunks(self, rows: np.ndarray) -> Tensor:
-        state = {key: x[rows] for key, x in self.steps.state.items()}
-        return self._preprocessor.normalize(
-            self.steps.chunks(rows, self._preprocessor.layout.horizon), state
-        )
+        return self._preprocessor.chunks(self.steps, rows)
 
 
 def _tensors(arrays: Arrays) -> dict[str, Tensor]:

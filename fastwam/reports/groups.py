@@ -7,9 +7,10 @@ from pathlib import Path
 
 from fastwam.errors import InputError
 from fastwam.reports.identity import GroupKey, Settings
-from fastwam.reports.labels import describe_difference, label_all
-from fastwam.reports.runs import Run
+from fastwam.reports.labels import describe_difference, differing_keys, label_all
+from fastwam.reports.runs import REPLAYED, Run
 from fastwam.reports.text import natural_order, printable
+from fastwam.reports.typed import label_as_typed
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,23 @@ class Protocol:
         return sorted({run.identity.task for run in self.runs}, key=natural_order)
 
 
+def join_recipes(runs: Sequence[Run]) -> list[Run]:
+    """Give equal settings to runs of one command that differ only in their tasks' recipes."""
+    commands = defaultdict(list)
+    for run in (run for run in runs if run.typed.overrides):
+        commands[run.identity.group[0], frozenset(run.typed.overrides.items())].append(run)
+    joined = {}
+    for kin in commands.values():
+        varying = differing_keys([run.identity.settings for run in kin])
+        variants = {(run.identity.task, run.identity.group) for run in kin}
+        is_by_task = len(variants) == len({task for task, _ in variants})
+        if is_by_task and set(varying) <= {key for run in kin for key in run.typed.recipe_keys}:
+            for run in kin:
+                settings = run.identity.settings | dict.fromkeys(varying, "follows from the task")
+                joined[run] = replace(run, identity=replace(run.identity, settings=settings))
+    return [joined.get(run, run) for run in runs]
+
+
 def mark_copies(runs: Sequence[Run]) -> list[Run]:
     """Leave out a run that repeats another's settings, seed and scores: it is no new evidence."""
     originals: dict[object, Run] = {}
@@ -73,9 +91,16 @@ def sort_runs(runs: Sequence[Run], names: Mapping[str, Path]) -> list[Protocol]:
         if any(not run.problem for run in pool):
             by_protocol[protocol].append(pool)
 
-    variants = [pools[0][0].identity.protocol for pools in by_protocol.values()]
-    labelled = zip(label_all(variants, "env"), variants, by_protocol.values(), strict=True)
-    return [Protocol(label, rules, _groups(pools, chosen)) for label, rules, pools in labelled]
+    protocols = []
+    for is_replayed in (False, True):
+        own = {k: x for k, x in by_protocol.items() if (REPLAYED in dict(k)) == is_replayed}
+        firsts = [pools[0][0] for pools in own.values()]
+        variants = [run.identity.protocol for run in firsts]
+        labels = label_as_typed([run.typed for run in firsts], "env") or label_all(variants, "env")
+        for label, rules, members in zip(labels, variants, own.values(), strict=True):
+            title = f"{label}, scored by eval.py" if is_replayed else label
+            protocols.append(Protocol(title, rules, _groups(members, chosen)))
+    return protocols
 
 
 def name_groups(runs: Sequence[Run], protocols: Sequence[Protocol]) -> dict[Run, tuple[str, str]]:
@@ -107,8 +132,11 @@ def _chosen_labels(runs: Sequence[Run], names: Mapping[str, Path]) -> dict[Group
 
 def _groups(pools: list[list[Run]], chosen: Mapping[GroupKey, str]) -> list[Group]:
     variants = [pool[0].identity.settings for pool in pools]
+    labels = label_as_typed([pool[0].typed for pool in pools], "algo")
     groups = []
-    for label, settings, pool in zip(label_all(variants, "algo"), variants, pools, strict=True):
+    for label, settings, pool in zip(
+        labels or label_all(variants, "algo"), variants, pools, strict=True
+    ):
         scored, left_out = [r for r in pool if not r.problem], [r for r in pool if r.problem]
         groups.append(Group(chosen.get(pool[0].identity.group, label), settings, scored, left_out))
     if len({group.label for group in groups}) < len(groups):

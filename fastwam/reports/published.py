@@ -1,7 +1,8 @@
-"""Reads other people's success curves from a CSV file."""
+"""Reads other people's curves from a CSV file."""
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections import defaultdict
@@ -12,13 +13,14 @@ from pathlib import Path
 from fastwam.errors import InputError, suggest
 from fastwam.reports.text import printable
 
-_COLUMNS = ("method", "task", "step", "success")
+_COLUMNS = ("method", "task", "step")
+_SCORES = ("success", "return")
 _NUMBER = r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 
 
 @dataclass(frozen=True)
 class Published:
-    """One method's success on one task, by simulator step.
+    """One method's success or return on one task, by simulator step.
 
     Attributes:
         protocol: What the user's file or options say of it. Empty if they say nothing.
@@ -28,6 +30,7 @@ class Published:
     task: str
     protocol: str
     points: dict[int, float]
+    score: str = "success"
 
     @property
     def label(self) -> str:
@@ -42,32 +45,37 @@ def read_published(
     path: Path, methods: Collection[str] = (), other_protocol: Collection[str] = ()
 ) -> list[Published]:
     """Read the curves of `methods`, or else of all. Those in `other_protocol` are marked so."""
-    curves: dict[tuple[str, str, str], dict[int, float]] = defaultdict(dict)
+    curves: dict[tuple[str, str, str, str], dict[int, float]] = defaultdict(dict)
     spellings: dict[str, str] = {}
     for line, row in _rows(path):
         try:
-            if empty := [name for name in _COLUMNS if not row[name]]:
+            scores = [name for name in _SCORES if row.get(name)]
+            needed = [*_COLUMNS, *(scores or (name for name in _SCORES if name in row))]
+            if empty := [name for name in needed if not row[name]]:
                 raise ValueError(f"{empty[0]} is empty")
-            step, success = _step(row["step"]), _success(row["success"])
+            step = _step(row["step"])
             method, task = (spellings.setdefault(_fold(row[k]), row[k]) for k in _COLUMNS[:2])
-            points = curves[method, task, row.get("protocol", "")]
-            if points.setdefault(step, success) != success:
-                raise ValueError(f"{method} on {task} has step {step} twice; give the seeds' mean")
+            for score in scores:
+                value = _success(row[score]) if score == "success" else _return(row[score])
+                points = curves[method, task, row.get("protocol", ""), score]
+                if points.setdefault(step, value) != value:
+                    twice = f"{method} on {task} has step {step} twice"
+                    raise ValueError(f"{twice}; give the seeds' mean")
         except ValueError as error:
             raise InputError(f"{path}, line {line}: {error}.") from error
     if not curves:
         raise InputError(f"{path} has no rows below its header.")
 
-    known = {method for method, _, _ in curves}
+    known = {method for method, *_ in curves}
     for name in (*methods, *other_protocol):
         if name not in known:
             raise InputError(f"{path} has no method {name}. {suggest(name, known)}")
     published = []
-    for (method, task, protocol), points in sorted(curves.items()):
+    for (method, task, protocol, score), points in sorted(curves.items()):
         marks = ["other protocol" if method in other_protocol else "", protocol]
         if method in (methods or known):
             note = ": ".join(filter(None, marks))
-            published.append(Published(method, task, note, dict(sorted(points.items()))))
+            published.append(Published(method, task, note, dict(sorted(points.items())), score))
     return published
 
 
@@ -85,9 +93,12 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         raise InputError(f"{path} cannot be read as UTF-8 CSV: {error}") from error
     for table in tables:
         for start, (_, cells) in enumerate(table, 1):
-            if set(header := [cell.lower() for cell in cells]) >= set(_COLUMNS):
+            header = [cell.lower() for cell in cells]
+            if set(header) >= set(_COLUMNS) and set(header) & set(_SCORES):
                 return _named(path, header, table[start:])
-    raise InputError(f"{path} needs a header with the columns {', '.join(_COLUMNS)}.")
+    raise InputError(
+        f"{path} needs a header with the columns {', '.join(_COLUMNS)}, success or return."
+    )
 
 
 def _cells(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
@@ -99,7 +110,7 @@ def _cells(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
 def _named(
     path: Path, header: list[str], rows: Sequence[tuple[int, list[str]]]
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    if repeated := [name for name in (*_COLUMNS, "protocol") if header.count(name) > 1]:
+    if repeated := [name for name in (*_COLUMNS, *_SCORES, "protocol") if header.count(name) > 1]:
         raise InputError(f"{path} has two columns named {repeated[0]}.")
     for line, cells in rows:
         if len(cells) != len(header):  # a stray comma would shift values into the wrong columns
@@ -124,3 +135,11 @@ def _success(text: str) -> float:
     if not re.fullmatch(_NUMBER, number) or float(number) > whole:
         raise ValueError(f"success is {text!r}; write a fraction from 0 to 1, or add a % sign")
     return float(number) / whole
+
+
+def _return(text: str) -> float:
+    number = text.replace("\N{MINUS SIGN}", "-").replace(",", ".")
+    may_be_thousands = re.fullmatch(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}", text)
+    if may_be_thousands or not re.fullmatch(f"[-+]?{_NUMBER}", number) or math.isinf(float(number)):
+        raise ValueError(f"return is {text!r}; write it without separators, as in 1234.5")
+    return float(number)

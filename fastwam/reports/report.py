@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from fastwam.errors import InputError, suggest
 from fastwam.reports.caveats import caveats
-from fastwam.reports.groups import mark_copies, name_groups, sort_runs
+from fastwam.reports.groups import join_recipes, mark_copies, name_groups, sort_runs
 from fastwam.reports.published import Published
-from fastwam.reports.runs import SUCCESS_SCORES, Run
+from fastwam.reports.runs import Run
 from fastwam.reports.summary import Options, Summary, summarize
 
 
@@ -34,7 +34,7 @@ class Report:
 
 
 def analyse(runs: Sequence[Run], options: Options, published: Sequence[Published] = ()) -> Report:
-    runs = mark_copies(runs)
+    runs = mark_copies(join_recipes(runs))
     scores = {name for run in runs if not run.problem for name in run.scores}
     if options.score is not None and options.score not in scores:
         hint = suggest(options.score, scores)
@@ -48,8 +48,9 @@ def analyse(runs: Sequence[Run], options: Options, published: Sequence[Published
     protocols = sort_runs(runs, options.names)
     sections = []
     for summary in (summarize(protocol, options) for protocol in protocols):
-        own = summary.protocol.tasks if summary.score in SUCCESS_SCORES else []
-        overlay = [curve for curve in published if any(map(curve.is_of, own))]
+        alike = [curve for curve in published if summary.score.startswith(f"{curve.score}_")]
+        own = summary.protocol.tasks if alike else []
+        overlay = [curve for curve in alike if any(map(curve.is_of, own))]
         notes = list(caveats(summary, options))
         bare = [task for task in own if not any(curve.is_of(task) for curve in overlay)]
         if published and bare:
@@ -57,7 +58,7 @@ def analyse(runs: Sequence[Run], options: Options, published: Sequence[Published
         sections.append(Section(summary, notes, overlay))
     if published and not any(section.published for section in sections):
         raise InputError(
-            "No published curve can be drawn: that needs a success score, and one of these tasks "
-            f"in the file: {', '.join(sorted(filter(None, tasks)))}."
+            f"No published curve can be drawn: that needs a {published[0].score} score, and one of "
+            f"these tasks in the file: {', '.join(sorted(filter(None, tasks)))}."
         )
     return Report(name_groups(runs, protocols), sections, options)

@@ -1,4 +1,4 @@
-"""Finds the training runs under some folders, and reads them."""
+"""Finds the training runs and `eval.py`'s results under some folders, and reads them."""
 
 import json
 import math
@@ -11,12 +11,14 @@ from typing import Any
 from fastwam.errors import InputError
 from fastwam.reports.identity import Config, Identity, identify
 from fastwam.reports.text import natural_order, printable
-from fastwam.runs.files import read_yaml
+from fastwam.reports.typed import Typed
+from fastwam.runs.files import read_json, read_yaml
 from fastwam.runs.folder import RunFolder
 
 CLOCKS = ("step", "sim_steps", "train_seconds")
 SUCCESS_SCORES = ("success_final", "success_any")
 STANDARD_SCORES = (*SUCCESS_SCORES, "return_mean")
+REPLAYED = "eval.py"  # in the protocol of the scores that come from there
 _TASK = "\t"  # between a task and its score, until `_by_task` parts them. No name holds it.
 
 Evaluation = dict[str, float]  # clocks and scores; a metric is named <metric>/<aggregation>
@@ -40,6 +42,7 @@ class Run:
     identity: Identity = field(default_factory=Identity)
     evaluations: Sequence[Evaluation] = ()
     solved: bool = False
+    typed: Typed = field(default_factory=Typed)
 
     @property
     def last(self) -> Evaluation:
@@ -67,10 +70,11 @@ def read_runs(roots: Sequence[Path]) -> list[Run]:
             raise InputError(f"{root} holds no training run.")
         found |= below
     shared = os.path.commonpath([path.parent for path in found])
-    runs = (
-        _read(printable(str(path.relative_to(shared))), RunFolder(path), found[path])
-        for path in sorted(found, key=lambda path: natural_order(str(path)))
-    )
+    runs = []
+    for path in sorted(found, key=lambda path: natural_order(str(path))):
+        name, folder = printable(str(path.relative_to(shared))), RunFolder(path)
+        is_replay = folder.policies.exists()
+        runs += _read_replays(name, folder) if is_replay else [_read(name, folder, found[path])]
     return [each for run in runs for each in _by_task(run)]
 
 
@@ -103,7 +107,9 @@ def _search(path: Path, seen: set[Path]) -> Iterator[tuple[Path, Config | InputE
     seen.add(path)
     run, children = RunFolder(path), sorted(path.glob("[!.]*"))
     is_job = path.name.isdigit() and (path.parent / "multirun.yaml").exists()
-    if run.config.exists() or run.evaluations.exists():
+    if run.policies.exists():
+        yield path, {}
+    elif run.config.exists() or run.evaluations.exists():
         try:
             config = read_yaml(run.config)
         except InputError as error:
@@ -130,15 +136,42 @@ def _read(name: str, folder: RunFolder, config: Config | InputError) -> Run:
             raise InputError(f"{folder.result} is not a run's result.")
         status = printable(str(result.get("status", "unfinished")))
         evaluations = _read_evaluations(folder.evaluations, whole=status == "finished")
+        typed = Typed.of(_object(folder.provenance) if folder.provenance.exists() else {})
     except InputError as error:
         return Run(name, folder, "unreadable", _one_line(error), identity)
 
-    run = Run(name, folder, status, "", identity, evaluations, result.get("solved") is True)
+    run = Run(name, folder, status, "", identity, evaluations, result.get("solved") is True, typed)
     if status == "unfinished":
         return replace(run, problem="It is still running, or it was killed.")
     if status != "finished":
         return replace(run, problem=_one_line(result.get("error", "It stopped before its end.")))
     return run if run.scores else replace(run, problem="It has no evaluation with a score.")
+
+
+def _read_replays(name: str, folder: RunFolder) -> list[Run]:
+    """Return each policy that `eval.py` has scored. Fresh episodes are a protocol apart."""
+    runs = []
+    try:
+        result = folder.read_result()
+        pairs = zip(read_json(folder.policies), result.get("results", [result]), strict=True)
+        for number, (origin, scores) in enumerate(pairs, 1):
+            who, typed = identify(origin["config"]), Typed.of(origin)
+            changes = {f"eval.py.{k}": printable(str(x)) for k, x in origin["changes"].items() if x}
+            who = replace(who, protocol=who.protocol | changes | {REPLAYED: "true"})
+            typed = replace(typed, overrides=typed.overrides and typed.overrides | changes)
+            own = f"{name}:{number}" if "results" in result else name
+            runs.append(
+                Run(own, folder, "finished", "", who, [_evaluation(origin | scores)], False, typed)
+            )
+    except (InputError, ValueError, TypeError, KeyError, AttributeError) as error:
+        return [Run(name, folder, "unreadable", _one_line(error))]
+    return runs
+
+
+def _object(path: Path) -> dict[str, Any]:
+    if not isinstance(content := read_json(path), dict):
+        raise InputError(f"{path} is not a JSON object.")
+    return content
 
 
 def _read_evaluations(path: Path, whole: bool) -> list[Evaluation]:

@@ -54,6 +54,11 @@ class RunFolder:
         return self.path / "config.yaml"
 
     @property
+    def policies(self) -> Path:
+        """Where each policy that `eval.py` has scored came from."""
+        return self.path / "policies.json"
+
+    @property
     def provenance(self) -> Path:
         return self.path / "provenance.json"
 

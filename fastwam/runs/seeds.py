@@ -24,6 +24,7 @@ class Stream(IntEnum):
     RANDOMIZE = 5
     OBSERVATION_NOISE = 6
     ACTION_DELAY = 7
+    DAGGER = 8
 
 
 def derive_seed(seed: int, *path: int) -> int:

@@ -22,6 +22,7 @@ from fastwam.config.settings import TrainSettings
 from fastwam.envs.normalize import float_fields
 from fastwam.envs.spaces import describe
 from fastwam.errors import InputError, require_count, require_number, suggest
+from fastwam.imitation.distillation import Distillation
 from fastwam.imitation.trainer import BehaviourCloning
 from fastwam.policies.sac import frame_keys
 from fastwam.policies.stored import policy_name
@@ -70,6 +71,7 @@ class AlgorithmTraits:
 
     algorithm: type[BaseAlgorithm]
     imitates: bool
+    distils: bool
     replays: bool
     is_discrete: bool
     is_our_sac: bool
@@ -84,7 +86,7 @@ class AlgorithmTraits:
             ) from error
         if not issubclass(found, BaseAlgorithm):
             raise InputError(f"algo._target_={algo['_target_']} is not an SB3 algorithm.")
-        kinds = (BehaviourCloning, OffPolicyAlgorithm, DQN, FastSAC)
+        kinds = (BehaviourCloning, Distillation, OffPolicyAlgorithm, DQN, FastSAC)
         return cls(found, *(issubclass(found, kind) for kind in kinds))
 
 

@@ -95,7 +95,7 @@ def build_imitation(setup: Setup) -> Run:
     )
     samples = LazySamples(preprocessor, fitting)
     tokenizer = stored_tokenizer(source) if source else _new_tokenizer(settings, samples)
-    model = _make_model(setup, preprocessor, sides, tokenizer)
+    model = make_model(setup, preprocessor, sides, tokenizer)
     model.set_samples(samples)
     log.info("Fitting %d of %d episodes.", len(fitting), len(episodes))
 
@@ -154,7 +154,7 @@ def _new_tokenizer(settings: TrainSettings, samples: LazySamples) -> WaveletActi
     return make_tokenizer(settings.tokenizer, samples.chunks(samples.steps.spaced(most)).numpy())
 
 
-def _make_model(
+def make_model(
     setup: Setup,
     preprocessor: Preprocessor,
     sides: tuple[Any, Any],

@@ -15,6 +15,7 @@ from fastwam.data.chunks import pool
 from fastwam.data.episodes import PREVIOUS, Demonstrations
 from fastwam.data.pooling import compare_rates
 from fastwam.envs.normalize import FLAT_KEY, float_fields
+from fastwam.envs.pixels import first_view
 from fastwam.envs.rate import control_rate
 from fastwam.envs.spaces import describe
 from fastwam.envs.types import Env
@@ -177,8 +178,10 @@ def view(env: Mapping[str, Any], wrappers: Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings that decide how the camera wrapper's frames look."""
     camera = wrappers.get("camera", {})
     return {
-        "camera": camera.get("camera") or env.get("camera"),
+        "camera": first_view(camera.get("camera")) or env.get("camera"),
         "resolution": camera.get("resolution"),
         "draft": camera.get("draft"),
+        "oversample": camera.get("oversample", 1),
+        "renderer": camera.get("renderer", "opengl"),
         "shadows": not camera.get("draft") and env.get("shadows"),
     }

@@ -11,6 +11,7 @@ from fastwam.config.request import Request
 from fastwam.config.tasks import task_names
 from fastwam.errors import InputError
 from fastwam.training.agents import AlgorithmTraits
+from fastwam.training.distillation import adopt_teachers_env
 from fastwam.training.envs import EnvFactory, with_wrappers
 from fastwam.training.inheritance import Parent
 from fastwam.training.problem import Problem
@@ -25,16 +26,18 @@ def read_request(cfg: DictConfig) -> Request:
     parent, env = Parent.of(request), request.config["env"]
     if env and "_target_" not in env and request.config["resume"] is None:
         raise InputError(f"env.{next(iter(env))} is set, but there is no env._target_ to build.")
+    adopt_teachers_env(request)  # its tasks choose the recipes
     problem = _problem(request.config)
     facts = {"discount": problem.discount, "episode_steps": problem.episode_steps or 0}
     request = with_recipes(request, _recipes(request.config, parent, problem), facts)
+    adopt_teachers_env(request)
     if parent is not None:
         parent.copy_settings_into(request)
 
     config = request.config
     needed = config.pop("algo_wrappers") + (["camera"] if config["algo"].get("frames") else [])
     if config["env"] is not None:
-        config["env"] = with_wrappers(config["env"], needed)
+        config["env"] = with_wrappers(config["env"], list(dict.fromkeys(needed)))
     for name in ("arm_state", "frame_stack") if config["algo"].get("hindsight_share") else ():
         config["wrapper"][name].setdefault("keep", list(GOAL_KEYS))
     if isinstance(hidden := config["algo"].get("critic_only"), list):

@@ -12,6 +12,7 @@ import numpy as np
 from fastwam.config.tasks import task_key
 from fastwam.data.episodes import Episode
 from fastwam.data.tasks import find_task
+from fastwam.envs.pixels import first_view
 from fastwam.envs.rendering import open_camera, open_training_camera, resize
 from fastwam.envs.types import Env
 from fastwam.errors import InputError
@@ -140,7 +141,7 @@ class VideoReward:
         looks = {
             "res_hw": (reward.spec.size, reward.spec.size),
             "resolution": reward.spec.resolution,
-            "camera": factory.wrapper["camera"]["camera"],
+            "camera": first_view(factory.wrapper["camera"]["camera"]),
             "draft": factory.wrapper["camera"].get("draft"),
             "draw_every": self._draw_every,
         }
@@ -167,7 +168,9 @@ def _require_same_settings(spec: RewardSpec, factory: EnvFactory, env: Env) -> N
 
 def _require_same_scene(reward: FittedReward, factory: EnvFactory, env: Env, setup: Setup) -> None:
     spec, looks, frames = reward.spec, factory.wrapper["camera"], []
-    camera = open_training_camera(env, spec.resolution, looks["camera"], looks.get("draft"))
+    camera = open_training_camera(
+        env, spec.resolution, first_view(looks["camera"]), looks.get("draft")
+    )
     with setup.checking(), closing(camera):
         for seed in setup.checked_seeds:
             env.reset(seed=seed)

@@ -30,6 +30,9 @@ SMALL = {"net_arch": [16], "batch_size": 16, "learning_starts": 30, "seed": 0, "
 
 def agent(observed=5, acted=3, tasks=0, **settings):
     space = gym.spaces.Box(-9, 9, (observed,))
+    if settings.get("critic_only"):
+        parts = (gym.spaces.Box(-9, 9, (size,)) for size in (observed - 1, 1))
+        space = gym.spaces.Dict(dict(zip(("seen", "unseen"), parts, strict=True)))
     space = with_task_code(space, tasks) if tasks else space
     env = SpacesOnlyEnv(space, gym.spaces.Box(-1, 1, (acted,)))
     return FastSAC("MultiInputPolicy", env, buffer_size=1, seed=0, device="cpu", **settings)
@@ -43,7 +46,7 @@ def random_batches(count, size, observed=5, acted=3, seed=0):
 
 
 @given(
-    observed=st.integers(1, 20),
+    observed=st.integers(2, 20),
     acted=st.integers(1, 5),
     size=st.integers(1, 40),
     done=st.integers(0, 2),
@@ -53,6 +56,7 @@ def random_batches(count, size, observed=5, acted=3, seed=0):
             "net_arch": st.lists(st.integers(4, 40), min_size=1, max_size=4),
             "critic_arch": st.none() | st.lists(st.integers(4, 40), min_size=1, max_size=3),
             "layer_norm": st.booleans(),
+            "critic_only": st.sampled_from([None, ["unseen"]]),
             "n_critics": st.integers(1, 4),
             "n_atoms": st.sampled_from([1, 2, 17, 51]),
             "action_cost": st.sampled_from([0.0, 0.5]),

@@ -26,7 +26,7 @@ def test_a_real_run_is_scored_and_a_sweeps_refused_job_is_listed(module_cli):
     out = cli.ok("report", "run", "sweep", "run_dir=out").stdout
 
     (row,) = rows(cli.cwd / "out" / "scores.csv")
-    assert (row["group"], row["task"], row["score"]) == ("PPO", "Pendulum-v1", "return_mean")
+    assert (row["group"], row["task"], row["score"]) == ("ppo", "Pendulum-v1", "return_mean")
     assert float(row["mean"]) == cli.json("run/result.json")["return_mean"]
     assert "steps=many" in out
     assert "steps=many" in (cli.cwd / "out" / "report.html").read_text()
