@@ -2,9 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 ROBOSUITE := $(VENV)-robosuite
+LEROBOT := $(VENV)-lerobot
+LEROBOT_PYTHON ?= python3.12
 SITE := -c "import site; print(site.getsitepackages()[0])"
 
-.PHONY: train test test-robosuite gpu lint install
+.PHONY: train test test-robosuite test-lerobot gpu lint install
 
 # make train ARGS="env.task=push-v3 seed=1"
 train: $(VENV)/.installed
@@ -17,9 +19,16 @@ test: lint
 test-robosuite: $(ROBOSUITE)/.installed
 	NUMBA_DISABLE_JIT=1 $(ROBOSUITE)/bin/python -m pytest tests/envs/test_robosuite.py $(ARGS)
 
+# LeRobot needs Python 3.12 and a PyTorch of its own, which is too much for every check.
+test-lerobot: $(VENV)/.installed-dev
+	$(LEROBOT_PYTHON) -m venv $(LEROBOT)
+	$(LEROBOT)/bin/python -m pip install 'lerobot[dataset,hardware]' ./lerobot_plugin
+	LEROBOT_PYTHON=$(LEROBOT)/bin/python $(BIN)/pytest tests/serving/test_lerobot_plugin.py $(ARGS)
+
 # The tests and timings that need a GPU.
 gpu: $(VENV)/.installed-dev
 	$(BIN)/pytest tests/agents/test_gpu.py
+	TEST_DEVICE=cuda $(BIN)/pytest tests/commands/test_arm.py -k two_processes
 	$(BIN)/python benchmarks/gpu.py
 
 lint: $(VENV)/.installed-dev

@@ -38,12 +38,14 @@ COMMANDS = {
     "check": Command("check", "test an env as training would build it"),
     "eval": Command("evaluate", "score checkpoints, and record videos"),
     "collect": Command("collect", "record demonstrations from an expert or a checkpoint"),
+    "inspect": Command("inspect", "show each demonstration's videos, joints and problems"),
     "stats": Command("stats", "compute the statistics of demonstrations"),
     "tokenizer": Command("tokenizer", "fit an action tokenizer to demonstrations"),
     "reward": Command("reward", "fit a reward model to videos"),
     "report": Command("report", "compare runs and sweeps in tables, figures and a page"),
     "export": Command("export", "write a policy as ONNX, or for stock SB3"),
     "serve": Command("serve", "serve a policy to robots, on openpi's protocol"),
+    "trials": Command("trials", "tell which of two policies is better, on a real robot"),
 }
 
 

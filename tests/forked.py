@@ -18,6 +18,10 @@ def limit_file_size(size):
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
+def read_from(path):
+    sys.stdin = path.open()
+
+
 def run_command(args, cwd, environ, streams, path, prepare):
     os.setsid()  # so that a test can signal the command's whole group
     os.chdir(cwd)

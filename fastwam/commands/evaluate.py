@@ -16,7 +16,8 @@ from fastwam.commands.videos import record_videos
 from fastwam.config.request import Request
 from fastwam.config.settings import EvalSettings, parse
 from fastwam.errors import InputError
-from fastwam.evaluation.held_out import HeldOutEvaluator, compare_with_baseline
+from fastwam.evaluation.diagnosis import describe_checks, diagnose
+from fastwam.evaluation.held_out import HeldOutEvaluator
 from fastwam.evaluation.runner import EpisodeRunner, OneEnv, Rollout, declared_aggregations
 from fastwam.evaluation.scores import SUCCESS_FIELDS, Evaluation, describe_scores, describe_tasks
 from fastwam.policies.layout import Layout
@@ -108,8 +109,8 @@ def _score_held_out(candidate: StoredPolicy, run: RunFolder) -> dict[str, Any]:
     scores = {"metrics": held_out.errors(candidate.policy), **_clipping(candidate)}
     held_out.plot(candidate.policy, run.predictions)
     log.info("%s: %s\nPlot    %s", checkpoint.path, describe_scores(scores), run.predictions)
-    if caveat := compare_with_baseline(scores["metrics"]):
-        log.info("%s", caveat)
+    log.info("%s", describe_checks(checks := diagnose(held_out, candidate.policy)))
+    scores["checks"] = [check._asdict() for check in checks]
     return {"checkpoint": str(checkpoint.path), "step": checkpoint.manifest["step"], **scores}
 
 

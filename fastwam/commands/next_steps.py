@@ -6,7 +6,6 @@ from pathlib import Path
 
 from fastwam.config.nodes import Config
 from fastwam.config.request import Request
-from fastwam.evaluation.held_out import compare_with_baseline
 from fastwam.evaluation.scores import describe_scores
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.runs.folder import RunFolder
@@ -23,11 +22,8 @@ def summary(
     lines = [
         f"\n{ending} after {result['steps']:,} steps{simulated} and {seconds:.0f} s of training."
     ]
-    scores = checkpoint.manifest.get("scores")
     if "metrics" in result:  # the best of many evaluations would flatter the policy
         lines.append(f"  Last score  {describe_scores(result)}")
-    if config["env"] is None and "metrics" in (scores or result):
-        lines += filter(None, [compare_with_baseline((scores or result)["metrics"])])
     lines.append(f"  Checkpoint  {checkpoint.path}, from step {checkpoint.manifest['step']:,}")
     lines += [f"  Video       {path}" for path in videos]
     lines.append(f"  Curves      tensorboard --logdir {shlex.quote(str(folder.tensorboard))}")

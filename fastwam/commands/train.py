@@ -27,6 +27,8 @@ from fastwam.config.settings import TrainSettings, parse
 from fastwam.config.sweep import run_job
 from fastwam.errors import InputError
 from fastwam.evaluation.callback import EvalMetricCallback
+from fastwam.evaluation.diagnosis import describe_checks, diagnose
+from fastwam.evaluation.held_out import HeldOutEvaluator
 from fastwam.evaluation.scores import SCORE_FIELDS
 from fastwam.imitation import workers
 from fastwam.policies.policy import Policy
@@ -81,9 +83,12 @@ def train(request: Request) -> float | None:
             setup = Setup(plan.config, settings, folder, open_last(folder, plan), envs)
             with leading(run := build_run(setup)):
                 logger = learn(run, plan, request, run_log, cleanup)
+        checkpoint = open_best(folder) or Checkpoint.open(folder.last)
+        if isinstance(run.evaluator, HeldOutEvaluator) and settings.eval.every:
+            policy = _load(checkpoint, settings, plan.config)
+            log.info("\n%s", describe_checks(diagnose(run.evaluator, policy)))
         del setup, run
         gc.collect()  # the simulators and the replay buffer make room for the video's own
-        checkpoint = open_best(folder) or Checkpoint.open(folder.last)
         videos = _record_videos(settings, plan.config, folder, checkpoint, logger)
         log.info("%s", summary(folder, plan.config, request, checkpoint, videos))
         return _objective(folder.read_result(), settings)
@@ -173,6 +178,11 @@ def _objective(record: dict[str, Any], settings: TrainSettings) -> float | None:
     return record.get(settings.objective or "return_mean")
 
 
+def _load(checkpoint: Checkpoint, settings: TrainSettings, config: Config) -> Policy:
+    loaded = read_policy(checkpoint, settings.device, trust=True, config=config)
+    return Policy.of(loaded.spec, loaded.actor)  # which warns of nothing
+
+
 def _record_videos(
     settings: TrainSettings,
     config: Config,
@@ -182,8 +192,7 @@ def _record_videos(
 ) -> list[Path]:
     if not settings.video.episodes or settings.env is None:
         return []
-    loaded = read_policy(checkpoint, settings.device, trust=True, config=config)
-    policy = Policy.of(loaded.spec, loaded.actor)
+    policy = _load(checkpoint, settings, config)
     factory = EnvFactory(settings.env, settings.wrapper, folder.path)
     videos = record_videos(
         {"": (policy, factory.at(checkpoint.manifest.get("scheduled", {})))},

@@ -12,7 +12,7 @@ MAX_HORIZON = 1000
 MAX_HISTORY = 100
 CHECKS = (
     *("failures", "tasks", "pauses", "glitches", "jumps", "rates", "joint_names", "units"),
-    *("bounds", "robot", "clamping"),
+    *("bounds", "robot", "clamping", "corrections", "forgetting"),
 )
 
 

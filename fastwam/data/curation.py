@@ -21,6 +21,7 @@ _OUTCOMES = {
     "validation": "Left out the validation episodes",
     "tasks": "Left out the episodes of other tasks",
     "failures": "Left out the episodes that are marked as failed",
+    "corrections": "Kept only a person's corrections",
     "glitches": "Dropped the steps with glitches",
     "pauses": "Trimmed the pauses",
 }
@@ -51,6 +52,20 @@ def without_failures(episodes: Demonstrations) -> Demonstrations:
             "never filled in, or to learn from failures, add 'data.allow=[failures]'."
         )
     return kept
+
+
+def corrections_of(episode: Episode) -> list[Episode]:
+    """Return each stretch in which a person took over from a policy, or else the whole episode.
+
+    The policy's own steps are left out, since they led to the take-over.
+    """
+    if episode.interventions is None or not episode.interventions.any():
+        return [episode]
+    steps = np.flatnonzero(episode.interventions)
+    return [
+        episode.take(own).with_problem("corrections", f"steps {own[0]} to {own[-1]}")
+        for own in np.split(steps, np.flatnonzero(np.diff(steps) > 1) + 1)
+    ]
 
 
 def without_glitches(episodes: Sequence[Episode]) -> list[Episode]:
@@ -87,13 +102,15 @@ def log_decisions(episodes: Demonstrations) -> None:
     is_pooled = len({episode.about.source for episode in every}) > 1
     for check, outcome in _OUTCOMES.items():
         found = [episode for episode in every if check in episode.problems]
-        listed = [f"{_label(e, is_pooled)} ({e.problems[check]})" for e in found[:_MOST_LISTED]]
+        listed = [
+            f"{exclusion_label(e, is_pooled)} ({e.problems[check]})" for e in found[:_MOST_LISTED]
+        ]
         listed += [f"and {len(found) - _MOST_LISTED} more"] if found[_MOST_LISTED:] else []
         if found:
             log.info("%s, in %d of %d: %s.", outcome, len(found), len(every), ", ".join(listed))
 
 
-def _label(episode: Episode, is_pooled: bool) -> str:
+def exclusion_label(episode: Episode, is_pooled: bool) -> str:
     """Name an episode as `data.exclude` does."""
     return (
         f"{Path(episode.about.source).name}:{episode.number}" if is_pooled else f"{episode.number}"

@@ -66,6 +66,7 @@ class Episode:
         about: Its data set's description.
         successes: (T,), whether the task was solved after each step, if the data says.
         may_be_truncated: Whether `terminated` comes from a flag that a time limit sets too.
+        interventions: (T,), whether a person had taken over from a policy, if the data says.
         timestamps: (T,) float64 seconds, if the data has a clock.
         step_tasks: Each step's task, only where that changes within the episode.
         fingerprint: Of the whole recording, which its copies and its parts share.
@@ -89,6 +90,7 @@ class Episode:
     step_tasks: Sequence[str] | None = None
     fingerprint: str = ""
     problems: Mapping[str, str] = field(default_factory=dict)
+    interventions: np.ndarray | None = None
 
     @property
     def length(self) -> int:
@@ -126,6 +128,7 @@ class Episode:
             terminated=self.terminated and not is_cut,
             successes=None if self.successes is None else self.successes[steps],
             timestamps=None if self.timestamps is None else self.timestamps[steps],
+            interventions=None if self.interventions is None else self.interventions[steps],
             step_tasks=self.step_tasks and [self.step_tasks[step] for step in steps],
         )
 

@@ -62,17 +62,17 @@ class HeldOutEvaluator:
         `repeat_error` is that of holding the action before the chunk for the whole of it.
         """
         rows = np.setdiff1d(self.steps.spaced(_MOST_CHUNKS), self.steps.starts)
-        truth = self._true_chunks(rows)
+        truth = self.true_chunks(rows)
         errors = {
-            "action_error": self._predict(policy, rows, True) - truth,
-            "repeat_error": self._true_chunks(rows - 1)[:, :1] - truth,
+            "action_error": self.predict(policy, rows, True) - truth,
+            "repeat_error": self.true_chunks(rows - 1)[:, :1] - truth,
         }
         measures = {
             name: {"mean": float(np.abs(error).mean()), "rms": float(np.sqrt((error**2).mean()))}
             for name, error in errors.items()
         }
         with own_randomness(0):
-            draws = np.stack([self._predict(policy, rows, False) for _ in range(_DRAWS)])
+            draws = np.stack([self.predict(policy, rows, False) for _ in range(_DRAWS)])
         if spread := np.mean([np.abs(x - draws[:i]).mean() for i, x in enumerate(draws) if i]):
             misses = np.abs(draws - truth).mean((2, 3))
             measures["action_error"]["nearest"] = _geometric_mean(misses.min(0))
@@ -83,18 +83,27 @@ class HeldOutEvaluator:
         """Draw predicted chunks over the true actions of the first episode, or of its start."""
         horizon = self._layout.horizon
         shown = np.arange(min(self.steps.episodes[0].length, _MOST_PLOTTED * max(horizon, 10)))
-        chunks = self._predict(policy, shown[::horizon], True)
-        plot_predictions(self._true_chunks(shown)[:, 0], chunks, policy.spec).savefig(path)
+        chunks = self.predict(policy, shown[::horizon], True)
+        plot_predictions(self.true_chunks(shown)[:, 0], chunks, policy.spec).savefig(path)
 
-    def _true_chunks(self, rows: np.ndarray) -> np.ndarray:
+    def true_chunks(self, rows: np.ndarray) -> np.ndarray:
         chunks = self.steps.chunks(rows, self._layout.horizon)
         return np.concatenate([chunks[key] for key in self._layout.action], -1, dtype=np.float64)
 
-    def _predict(self, policy: Policy, rows: np.ndarray, deterministic: bool) -> np.ndarray:
+    def predict(
+        self,
+        policy: Policy,
+        rows: np.ndarray,
+        deterministic: bool,
+        frames_from: Mapping[str, np.ndarray] | None = None,
+    ) -> np.ndarray:
+        """Return the chunks at some steps. `frames_from` gives a camera other steps' frames."""
         layout = self._layout
         chunks = np.empty((len(rows), layout.horizon, sum(layout.action.values())))
         for task, places in self._batches(rows):
             seen = self.steps.observations(rows[places], layout.history, layout.cameras)
+            for camera, others in (frames_from or {}).items():
+                seen |= self.steps.frames(others[places], layout.history, [camera])
             seen = {key: x if layout.history > 1 else x[:, 0] for key, x in seen.items()}
             chunks[places] = replace(policy, task=task).chunks(seen, deterministic)
         return chunks
@@ -106,16 +115,6 @@ class HeldOutEvaluator:
             places = np.flatnonzero(tasks == task)
             for batch in np.split(places, range(_BATCH, len(places), _BATCH)):
                 yield None if self._tasks is None else int(task), batch
-
-
-def compare_with_baseline(metrics: Mapping[str, Mapping[str, float]]) -> str:
-    """Return a sentence if the policy predicts no better than the baseline does."""
-    if metrics["action_error"]["mean"] < metrics["repeat_error"]["mean"]:
-        return ""
-    return (
-        "  On held-out episodes, this policy is no better than repeating the last action. "
-        "Train it for longer, or on more demonstrations, before you put it on a robot."
-    )
 
 
 def _geometric_mean(errors: np.ndarray) -> float:

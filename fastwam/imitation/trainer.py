@@ -105,9 +105,9 @@ class BehaviourCloning(BaseAlgorithm):
         self.learner.load_pretrained()
         self.policy.load_state_dict(self.learner.state_dict())
 
-    def set_samples(self, samples: Samples | LazySamples) -> None:
-        """Choose what `learn` fits."""
-        self._samples = samples
+    def set_samples(self, samples: Samples | LazySamples, rows: np.ndarray | None = None) -> None:
+        """Choose what `learn` fits: all the samples alike, or as often as `rows` lists each."""
+        self._samples, self._rows = samples, np.arange(len(samples)) if rows is None else rows
 
     def learn(
         self,
@@ -171,7 +171,7 @@ class BehaviourCloning(BaseAlgorithm):
         self.logger.record("train/loss", loss.item())
 
     def _draw(self, update: int, size: int) -> Samples:
-        rows = batch_indices(self.seed or 0, update, len(self._samples), size)
+        rows = self._rows[batch_indices(self.seed or 0, update, len(self._rows), size)]
         if self.shared is None or not isinstance(self._samples, LazySamples):
             return self._samples[rows]
         return self._samples.sharing_frames(rows, self.shared.share(size))
@@ -238,6 +238,7 @@ class BehaviourCloning(BaseAlgorithm):
             "actor",
             "learner",
             "_samples",
+            "_rows",
             "preprocessor",
             "shared",
         ]

@@ -95,6 +95,8 @@ class Spec:
     ) -> tuple[Arrays, bool]:
         given = dict(observation) if isinstance(observation, Mapping) else {FLAT_KEY: observation}
         given |= self._named_joints(given)
+        short = {key: key.rpartition(".")[2] for key in self.cameras}  # as LeRobot's robots say
+        given = {key: given[name] for key, name in short.items() if name in given} | given
         wanted = {key: x for key, x in self.inputs.items() if key in given or key not in optional}
         vectors = {key: part for key, part in wanted.items() if key not in self.cameras}
         if self.first_action:  # an env's array does not hold the previous action

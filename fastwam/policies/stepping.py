@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastwam.control.blending import blend
 from fastwam.data.episodes import Arrays
 from fastwam.errors import InputError
 from fastwam.policies.spec import Spec
@@ -15,7 +16,7 @@ class PolicyState(NamedTuple):
 
     Attributes:
         seen: The last observations, (N, history + delay, ...).
-        pending: The actions to take until the next chunk.
+        pending: The current chunk, from its first action that was not past.
         previous: The last action.
         age: The steps that each episode has taken.
     """
@@ -38,7 +39,8 @@ def take_step(
 
     With a `delay`, each chunk answers the observation from so many steps before, and its first
     actions are past. The robot asks early enough not to run out, if the chunk is long enough, and
-    waits for an episode's first chunk before it moves.
+    waits for an episode's first chunk before it moves. Target positions fade from one chunk into
+    the next.
     """
     count = len(next(iter(inputs.values())))
     if memory is not None and len(memory.age) != count:
@@ -57,8 +59,11 @@ def take_step(
     pending = None if memory is None else memory.pending
     if (stale := age % interval == 0).any():
         fresh = chunks({key: x[stale, : spec.history] for key, x in seen.items()})
-        places = np.minimum(age[stale, None], delay) + np.arange(interval)
+        places = np.minimum(age[stale, None], delay) + np.arange(max(spec.horizon - delay, 1))
         fresh = np.take_along_axis(fresh, places.clip(max=spec.horizon - 1)[..., None], axis=1)
+        if pending is not None and (goes_on := age[stale] > 0).any():
+            is_position = np.isfinite([limit.speed for limit in spec.speed_limits])
+            fresh[goes_on] = blend(pending[stale][goes_on, interval:], fresh[goes_on], is_position)
         pending = fresh if pending is None else pending.copy()
         pending[stale] = fresh
     assert pending is not None

@@ -15,7 +15,7 @@ def write_sheets(report: Report, folder: Path) -> list[Path]:
     sheets = {"scores.csv": _scores, "comparisons.csv": _comparisons, "runs.csv": _runs}
     for name, rows in sheets.items():
         with (folder / name).open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows(map(_cell, row) for row in rows(report))
+            csv.writer(file).writerows(map(as_cell, row) for row in rows(report))
     return [folder / name for name in sheets]
 
 
@@ -57,7 +57,7 @@ def _spread(estimate: Estimate) -> Cells:
     return [estimate.value, *(estimate.interval or (None, None))]
 
 
-def _cell(value: object) -> object:
+def as_cell(value: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"

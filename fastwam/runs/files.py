@@ -77,6 +77,8 @@ def replacing(folder: Path) -> Iterator[Path]:
                 if not folder.exists():
                     stage.rename(folder)
                 for file in files if stage.exists() else ():
+                    if file.is_dir() and (folder / file.name).is_dir():
+                        (folder / file.name).rename(Path(own, f"old_{file.name}"))
                     file.replace(folder / file.name)
     except OSError as error:
         raise InputError(f"{folder} cannot be written, and is as it was: {error}") from error

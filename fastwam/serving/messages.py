@@ -7,6 +7,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from fastwam.control.connections import pack_array
 from fastwam.errors import InputError
 
 # A byte of msgpack can unpack to a Python object of fifty. Arrays' values do not count.
@@ -15,7 +16,7 @@ _DTYPE = re.compile(r"[<>|=]?[biufU]\d{1,6}")
 
 
 def pack(content: dict[str, Any]) -> bytes:
-    message: bytes = msgpack.packb(content, default=_from_array)
+    message: bytes = msgpack.packb(content, default=pack_array)
     return message
 
 
@@ -46,11 +47,6 @@ def unpack(message: str | bytes) -> dict[Any, Any]:
     if not isinstance(content, dict):
         raise InputError(f"A message must be a map of keys, not a {type(content).__name__}.")
     return content
-
-
-def _from_array(array: np.ndarray) -> dict[bytes, Any]:
-    facts = {b"dtype": array.dtype.str, b"shape": array.shape}
-    return {b"__ndarray__": True, b"data": array.tobytes(), **facts}
 
 
 def _to_array(entries: dict[Any, Any]) -> Any:

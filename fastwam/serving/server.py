@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from typing import Protocol
 
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
@@ -17,7 +18,6 @@ from websockets.http11 import Request, Response
 
 from fastwam.errors import FastwamError, InputError
 from fastwam.runs.signals import handling_stops
-from fastwam.serving.service import Service
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,13 @@ _CLOSING_SECONDS = 1
 # The library logs a traceback for each stray connection, and a port scan makes many.
 _LIBRARY_LOG = logging.getLogger("websockets.fastwam")
 _LIBRARY_LOG.setLevel(logging.CRITICAL)
+
+
+class Answering(Protocol):
+    @property
+    def greeting(self) -> bytes: ...
+
+    def session(self) -> Callable[[str | bytes], bytes]: ...
 
 
 @dataclass
@@ -35,7 +42,7 @@ class Server:
         refused: How many messages have had an error.
     """
 
-    service: Service
+    service: Answering
     api_key: str | None = field(repr=False)
     max_message_bytes: int
     max_connections: int
@@ -84,8 +91,8 @@ class Server:
 
     async def _converse(self, connection: ServerConnection) -> None:
         with suppress(ConnectionClosed):  # a client may leave at any moment
-            await connection.send(self.service.greeting)
-            respond = self.service.session()
+            greeting, respond = self.service.greeting, self.service.session()
+            await connection.send(greeting)
             async for message in connection:
                 try:
                     answer = respond(message)

@@ -85,13 +85,23 @@ def load_data(
         with_validation: Add the episodes that a set marks for validation, if they were not chosen.
         env_tasks: Those that the policy is to do in an env. It then needs no validation episodes.
     """
-    episodes = _read_pooled(settings, with_validation)
+    episodes = curate(read_pooled(settings, with_validation), settings, env_tasks)
+    curation.log_decisions(episodes)
+    return episodes
+
+
+def curate(
+    episodes: Demonstrations, settings: DataSettings, env_tasks: Sequence[str] = ()
+) -> Demonstrations:
+    """Decide what of each episode is used. Its `problems` then say what was done to it."""
     if env_tasks:
         episodes = episodes.without("validation", lambda e: "marked so" * e.is_validation)
     episodes = _choose_tasks(episodes, settings, env_tasks)
     if not settings.allows("failures"):
         episodes = curation.without_failures(episodes)
     used = list(episodes)
+    if not settings.allows("corrections"):
+        used = [part for episode in used for part in curation.corrections_of(episode)]
     if not settings.allows("glitches"):
         used = curation.without_glitches(used)
     if not settings.allows("pauses"):
@@ -100,11 +110,10 @@ def load_data(
         used = [episode.with_previous_action() for episode in used]
     episodes = replace(episodes, episodes=used)
     action_chunks(episodes[0], 1, make_transforms(settings))  # refuses transforms that do not fit
-    curation.log_decisions(episodes)
     return episodes
 
 
-def _read_pooled(settings: DataSettings, with_validation: bool) -> Demonstrations:
+def read_pooled(settings: DataSettings, with_validation: bool) -> Demonstrations:
     if settings.embodiments:
         raise InputError("Only `fastwam stats` takes data.embodiments. Set data.path instead.")
     if not settings.paths:

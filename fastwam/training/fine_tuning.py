@@ -3,16 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 
 from fastwam.config.data import DataSettings
+from fastwam.config.nodes import Config
+from fastwam.config.settings import parse
 from fastwam.data.chunks import pool
 from fastwam.data.episodes import Demonstrations, Episode
 from fastwam.data.pooling import Conventions, conformed
+from fastwam.data.readers.series import INTERVENTION
 from fastwam.data.tasks import stated_tasks
 from fastwam.errors import InputError
 from fastwam.policies.layout import Layout
+
+_CORRECTIONS_SHARE = 1 / 3  # of each batch, at least
 
 
 def conformed_to_parent(
@@ -44,3 +50,42 @@ def with_wider_ranges(layout: Layout, episodes: Sequence[Episode]) -> Layout:
     known = {key: np.vstack([x, *layout.ranges.get(key, ())]) for key, x in states.items()}
     ranges = {key: [x.min(0).tolist(), x.max(0).tolist()] for key, x in known.items()}
     return replace(layout, ranges=ranges)
+
+
+def emphasis_on_corrections(episodes: Sequence[Episode]) -> np.ndarray | None:
+    """Return the steps to draw from, in which corrections repeat until they have their share."""
+    lengths = [episode.length for episode in episodes]
+    is_corrected = np.repeat(["corrections" in episode.problems for episode in episodes], lengths)
+    if not (corrected := is_corrected.sum()):
+        return None
+    wanted = _CORRECTIONS_SHARE / (1 - _CORRECTIONS_SHARE) * (len(is_corrected) - corrected)
+    repeats = np.where(is_corrected, max(round(wanted / corrected), 1), 1)
+    return np.repeat(np.arange(len(repeats)), repeats)
+
+
+def add_parents_data(config: Config, parents: Config) -> None:
+    """Pool corrections with the data that the parent learned from, which it would else forget."""
+    ours, theirs = (parse(DataSettings, each["data"]) for each in (config, parents))
+    known = {path.resolve() for path in ours.paths}
+    lacking = [path for path in theirs.paths if path.resolve() not in known]
+    if not lacking or not any(map(_has_corrections, ours.paths)) or ours.allows("forgetting"):
+        return
+    paths = [*map(str, lacking), *map(str, ours.paths)]
+    is_whole = not any(x.episodes or x.mask or x.tasks for x in (ours, theirs))
+    if not is_whole or not all(path.exists() for path in lacking):
+        ours.refuse(
+            "forgetting",
+            "Corrections alone would make the policy forget its demonstrations. Name those too, as "
+            f"in 'data.path=[{','.join(paths)}]'.",
+        )
+    excluded = [
+        entry if ":" in str(entry) else f"{each.paths[0]}:{entry}"
+        for each in (theirs, ours)
+        for entry in each.exclude or ()
+    ]
+    config["data"] |= {"path": paths, "exclude": excluded}
+
+
+def _has_corrections(path: Path) -> bool:
+    info = path / "meta/info.json"
+    return info.is_file() and f'"{INTERVENTION}"'.encode() in info.read_bytes()

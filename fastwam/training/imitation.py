@@ -29,7 +29,11 @@ from fastwam.tokenizer import WaveletActionProcessor
 from fastwam.training.agents import check_numbers
 from fastwam.training.clamping import covering_stats
 from fastwam.training.data import DataDigest, make_transforms
-from fastwam.training.fine_tuning import conformed_to_parent, with_wider_ranges
+from fastwam.training.fine_tuning import (
+    conformed_to_parent,
+    emphasis_on_corrections,
+    with_wider_ranges,
+)
 from fastwam.training.held_out import earlier_history, require_held_out
 from fastwam.training.layout import (
     LAYOUT_KEYS,
@@ -96,7 +100,7 @@ def build_imitation(setup: Setup) -> Run:
     samples = LazySamples(preprocessor, fitting)
     tokenizer = stored_tokenizer(source) if source else _new_tokenizer(settings, samples)
     model = make_model(setup, preprocessor, sides, tokenizer)
-    model.set_samples(samples)
+    model.set_samples(samples, emphasis_on_corrections(fitting))
     log.info("Fitting %d of %d episodes.", len(fitting), len(episodes))
 
     policy = limited_policy(model.actor, setup, recorded)

@@ -13,6 +13,7 @@ from fastwam.errors import InputError
 from fastwam.training.agents import AlgorithmTraits
 from fastwam.training.distillation import adopt_teachers_env
 from fastwam.training.envs import EnvFactory, with_wrappers
+from fastwam.training.fine_tuning import add_parents_data
 from fastwam.training.inheritance import Parent
 from fastwam.training.problem import Problem
 
@@ -33,6 +34,7 @@ def read_request(cfg: DictConfig) -> Request:
     adopt_teachers_env(request)
     if parent is not None:
         parent.copy_settings_into(request)
+        add_parents_data(request.config, parent.config)
 
     config = request.config
     needed = config.pop("algo_wrappers") + (["camera"] if config["algo"].get("frames") else [])

@@ -1,12 +1,6 @@
 """The terminal, the CSV files, the figures and the page, over runs with awkward names."""
 
 import csv
-import html
-import json
-import os
-import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -17,22 +11,18 @@ from fastwam.reports.page import write_page
 from fastwam.reports.published import Published
 from fastwam.reports.sheets import write_sheets
 from fastwam.reports.terminal import print_report
+from tests.browser import seen_in_browser
 from tests.reports.folders import report_on, write_group, write_run
 
 SCRIPT = "<script>document.title='ran'<"
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\">[/red]:smile:\x1b[2J"
 MATH = r"$\nope{$"
-PROBE = """<script>addEventListener("load", () => {
-  const all = (tag, read) => [...document.querySelectorAll(tag)].map(read);
-  document.body.textContent = JSON.stringify({
-    title: document.title,
-    scripts: document.scripts.length,
+PROBE = """
     cells: all("td", cell => cell.textContent),
     images: all("img", image => image.naturalWidth),
     videos: all("video", video => video.videoWidth),
     sources: all("[src], link", element => (element.src || element.href).slice(0, 5)),
-  });
-})</script>"""
+"""
 
 
 @pytest.fixture(scope="module")
@@ -57,13 +47,6 @@ def written(report, tmp_path_factory):
     write_page(report, drawings, out / "report.html")
     write_sheets(report, out)
     return out
-
-
-@pytest.fixture
-def chromium():
-    if (program := shutil.which("chromium")) is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on the PATH.")
-    return program
 
 
 def test_names_stay_text_in_the_terminal(report, capsys):
@@ -94,17 +77,9 @@ def test_figures_show_names_as_typed_and_embed_real_fonts(written):
         assert b"/Type3" not in pdf
 
 
-def test_the_page_stands_alone_in_a_browser_and_runs_nothing(written, chromium, tmp_path):
-    page = tmp_path / "page.html"
-    page.write_text((written / "report.html").read_text() + PROBE)
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    flags += ["--disable-background-networking", "--disable-component-update", "--dump-dom"]
-    flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-    command = [chromium, *flags, f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout
-    seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
-
-    assert (seen["title"], seen["scripts"]) == ("fastwam report", 1)  # the probe is the one
+def test_the_page_stands_alone_in_a_browser_and_runs_nothing(written, tmp_path):
+    seen = seen_in_browser(tmp_path / "page", (written / "report.html").read_text(), PROBE)
+    assert (seen["title"], seen["scripts"]) == ("fastwam report", 0)
     assert {SCRIPT, MARKUP.replace("\x1b", "\\x1b"), "-2.000 [-14.7, 10.7]"} <= {*seen["cells"]}
     assert len(seen["images"]) == 6
     assert all(seen["images"])

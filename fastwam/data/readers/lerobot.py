@@ -112,6 +112,7 @@ class _Reader:
             episode,
             reward=series.reward(),
             successes=series.successes(),
+            interventions=series.interventions(),
             terminated=terminated,
             may_be_truncated=may_be_truncated,
             timestamps=times,

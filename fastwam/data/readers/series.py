@@ -20,7 +20,17 @@ _TERMINATED = ("next.terminated", "terminated", "terminations", "terminals")
 _TRUNCATED = ("next.truncated", "truncated", "truncations", "timeouts")
 _SUCCESS = ("next.success", "success", "successes", "is_success")
 _EPISODE_SUCCESS = "is_episode_successful"  # DROID's, the same in every row
-SERIES_NAMES = (*_CLOCK, *_REWARD, *_DONE, *_TERMINATED, *_TRUNCATED, *_SUCCESS, _EPISODE_SUCCESS)
+INTERVENTION = "intervention"
+SERIES_NAMES = (
+    INTERVENTION,
+    *_CLOCK,
+    *_REWARD,
+    *_DONE,
+    *_TERMINATED,
+    *_TRUNCATED,
+    *_SUCCESS,
+    _EPISODE_SUCCESS,
+)
 
 _JITTER = 0.1  # the share by which a recorder's clock may miss the stated rate
 _UNITS = (1.0, 1e-3, 1e-6, 1e-9)  # of a clock, in seconds
@@ -47,6 +57,10 @@ class Series:
             return flags > 0
         verdict = self._checked([_EPISODE_SUCCESS])
         return None if verdict is None or verdict.any() else np.zeros(self.length, bool)
+
+    def interventions(self) -> np.ndarray | None:
+        flags = self._checked([INTERVENTION])
+        return None if flags is None else flags > 0
 
     def ending(self) -> tuple[bool, bool]:
         """Return `terminated` and `may_be_truncated`. A time limit sets `done` too."""
