@@ -2,17 +2,21 @@
 
 import numpy as np
 
-_OLD_SHARES = np.array([0.75, 0.5, 0.25], np.float32)  # of the new chunk's first actions
+# A fade delays the policy's reactions. One of 0.4 s cost 7 points of success on Push-T.
+_FADE_SECONDS = 0.13
 
 
-def blend(old: np.ndarray, new: np.ndarray, is_position: np.ndarray) -> np.ndarray:
-    """Fade from what is left of the `old` chunk to the `new` one.
+def blend(old: np.ndarray, new: np.ndarray, is_position: np.ndarray, rate: float) -> np.ndarray:
+    """Fade from what is left of the `old` chunk to the `new` one, at `rate` steps a second.
 
     Both are (..., steps, A) and begin at the same step. Only the values that `is_position` marks
     fade, since a velocity or a switch may change at once.
     """
-    if not is_position.any() or not (steps := min(old.shape[-2], new.shape[-2], len(_OLD_SHARES))):
+    if not is_position.any():
         return new
-    blended, shares = new.copy(), _OLD_SHARES[-steps:, None] * is_position
-    blended[..., :steps, :] += shares * (old[..., :steps, :] - new[..., :steps, :])
+    steps = max(min(old.shape[-2], new.shape[-2], round(_FADE_SECONDS * rate) - 1), 0)
+    if not steps:
+        return new
+    blended, old_shares = new.copy(), np.arange(steps, 0, -1)[:, None] / (steps + 1) * is_position
+    blended[..., :steps, :] += old_shares * (old[..., :steps, :] - new[..., :steps, :])
     return blended

@@ -78,7 +78,7 @@ class Planner:
         length = max(len(chunk), 2 * delay + 1) if delay <= self._lead else len(chunk)
         fresh = chunk[np.arange(delay, length).clip(max=len(chunk) - 1)]
         is_position = np.isfinite(self._limits[2]) & (len(chunk) > 1)
-        self._plan = blend(self._plan, fresh, is_position)
+        self._plan = blend(self._plan, fresh, is_position, self._rate)
         self._ask_at = self._asked_at + min(self._spec["execute"], len(chunk) - self._lead)
         self._last = chunk[0] if self._last is None else self._last  # it lies near the robot
         self._late_answers = 0 if len(fresh) else self._late_answers + 1

@@ -56,4 +56,4 @@ class Steps:
 
     def _windows(self, steps: np.ndarray, history: int) -> np.ndarray:
         starts = self.starts[self.owners(steps), None]
-        return np.maximum(steps[:, None] + np.arange(1 - history, 1), starts)
+        return np.asarray(np.maximum(steps[:, None] + np.arange(1 - history, 1), starts))

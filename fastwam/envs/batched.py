@@ -96,7 +96,7 @@ class BatchedVecEnv(VecEnv):
         self._lengths += ~was_resetting
         infos: list[Info] = [{}] * self.num_envs  # shared, as SB3 writes only where an env ends
         infos[0] = _reward_terms(info)
-        for row in np.flatnonzero(dones):
+        for row in np.flatnonzero(dones).tolist():
             last, own = batch.outcome(row, obs, info, has_ended=True)
             infos[row] = infos[row] | _ending(last, terminated[row]) | self._summary(row, own)
 

@@ -78,7 +78,7 @@ class EnvPoolEnv(VectorEnv[Any, Any, Any]):
     def render(self) -> Any:
         """Draw the first env alone."""
         _expose_own_egl()
-        return tuple(self._pool.render())
+        return self._pool.render()
 
     def close_extras(self, **kwargs: Any) -> None:
         self._pool.close()

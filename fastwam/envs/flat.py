@@ -68,11 +68,8 @@ class FlatRenderer:
         poses = lens @ axes @ np.concatenate([turns, origins[..., None]], -1)
         colours = 255 * self._rgba()[:, :3] * self._tints * self._light() / self._usual_light
         frame = np.full((height, width, 3), 128, np.uint8)
-        rasterize(
-            *(self._vertices, self._faces, self._parts),
-            *(x.astype(np.float32) for x in (poses, colours, lens)),
-            frame,
-        )
+        poses, colours, lens = (x.astype(np.float32) for x in (poses, colours, lens))
+        rasterize(self._vertices, self._faces, self._parts, poses, colours, lens, frame)
         return frame
 
     def _of_parts(self, name: str) -> np.ndarray:

@@ -101,7 +101,7 @@ class Randomize(Wrapper):
             if not parts.size and pattern != "*":
                 hint = suggest(pattern, filter(None, names))
                 raise InputError(f"{setting} names {pattern}, which is no {kind} here. {hint}")
-            ranges.append((parts, *ends))
+            ranges.append((parts, ends[0], ends[1]))
         return ranges
 
     def _draw_physics(self) -> None:

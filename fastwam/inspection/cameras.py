@@ -106,7 +106,7 @@ def _copy(episode: Episode, camera: str, size: Resolution, path: Path) -> np.nda
         macro_block_size=1,
         output_params=options,
     )
-    thumbnails = []
+    thumbnails: list[np.ndarray] = []
     with closing(encoder):
         encoder.send(None)
         for frame in _frames(episode, camera, size):

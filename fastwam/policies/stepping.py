@@ -63,7 +63,8 @@ def take_step(
         fresh = np.take_along_axis(fresh, places.clip(max=spec.horizon - 1)[..., None], axis=1)
         if pending is not None and (goes_on := age[stale] > 0).any():
             is_position = np.isfinite([limit.speed for limit in spec.speed_limits])
-            fresh[goes_on] = blend(pending[stale][goes_on, interval:], fresh[goes_on], is_position)
+            rest = pending[stale][goes_on, interval:]
+            fresh[goes_on] = blend(rest, fresh[goes_on], is_position, spec.rate or 0)
         pending = fresh if pending is None else pending.copy()
         pending[stale] = fresh
     assert pending is not None

@@ -16,10 +16,9 @@ from fastwam.runs.seeds import own_randomness
 from fastwam.training.envs import EnvFactory
 
 _LONG_EPISODE = 200  # agent steps
-_MANY_JOINTS = 12
+_MANY_JOINTS = 17
 _DISCOUNTS = (0.95, 0.99)
-# The horizons in an episode. TD-MPC2 has 5, and a task with a goal is done well before its limit.
-_HORIZONS = {False: 5, True: 10}
+_HORIZONS = 10  # in an episode. With TD-MPC2's 5, a walker learns more slowly.
 
 
 @dataclass(frozen=True)
@@ -57,11 +56,18 @@ class Problem:
         return [name for name, is_suited in suits.items() if is_suited]
 
     @property
+    def facts(self) -> dict[str, float]:
+        """What a recipe reads as `${problem:NAME}`."""
+        n_steps = 3 if self.discount == _DISCOUNTS[1] else 1
+        steps = self.episode_steps or 0
+        return {"discount": self.discount, "n_steps": n_steps, "episode_steps": steps}
+
+    @property
     def discount(self) -> float:
         low, high = _DISCOUNTS
         if self.episode_steps is None:
             return low if self.has_success else high
-        return round(min(max(1 - _HORIZONS[self.has_success] / self.episode_steps, low), high), 3)
+        return round(min(max(1 - _HORIZONS / self.episode_steps, low), high), 3)
 
 
 def episode_steps(env: Env) -> int | None:

@@ -29,8 +29,7 @@ def read_request(cfg: DictConfig) -> Request:
         raise InputError(f"env.{next(iter(env))} is set, but there is no env._target_ to build.")
     adopt_teachers_env(request)  # its tasks choose the recipes
     problem = _problem(request.config)
-    facts = {"discount": problem.discount, "episode_steps": problem.episode_steps or 0}
-    request = with_recipes(request, _recipes(request.config, parent, problem), facts)
+    request = with_recipes(request, _recipes(request.config, parent, problem), problem.facts)
     adopt_teachers_env(request)
     if parent is not None:
         parent.copy_settings_into(request)

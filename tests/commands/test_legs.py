@@ -35,10 +35,10 @@ def test_a_task_plays_as_dm_control_does(task):
 @pytest.mark.parametrize(
     ("env", "wrappers", "facts"),
     [
-        ({"_target_": "DMControlEnv", "task": "cartpole-balance"}, ["repeat"], (500, False, 0.99)),
+        ({"_target_": "DMControlEnv", "task": "cartpole-balance"}, ["repeat"], (500, False, 0.98)),
         ({"_target_": "GymEnv", "id": "Hopper-v5"}, [], (1000, False, 0.99)),
-        ({"_target_": "GymEnv", "id": "Pendulum-v1"}, [], (200, False, 0.975)),
-        ({"_target_": "EnvPoolEnv", "id": "Pendulum-v1"}, [], (200, False, 0.975)),
+        ({"_target_": "GymEnv", "id": "Pendulum-v1"}, [], (200, False, 0.95)),
+        ({"_target_": "EnvPoolEnv", "id": "Pendulum-v1"}, [], (200, False, 0.95)),
         ({"_target_": "MetaWorldEnv", "task": "push-v3"}, ["limit", "repeat"], (100, True, 0.95)),
         ({"_target_": "GymEnv", "id": "Point-v0"}, [], (None, True, 0.95)),
     ],
@@ -56,7 +56,7 @@ def test_dmc_trains_under_its_recipe_and_the_users_own_settings(cli, opengl):
         "train", "env=dmc", "env.task=cartpole-balance", *QUICK, *film, "steps=50", "algo.n_steps=2"
     )
     config = yaml.safe_load((cli.cwd / "run/config.yaml").read_text())
-    assert [config["algo"][key] for key in ("gamma", "hold_rate", "n_steps")] == [0.99, 0, 2]
+    assert [config["algo"][key] for key in ("gamma", "hold_rate", "n_steps")] == [0.98, 0, 2]
     assert cli.json("run/result.json")["sim_steps"] == 100
     assert (cli.cwd / "run/videos/episode_000.mp4").stat().st_size
 

@@ -39,7 +39,9 @@ def test_a_position_fades_between_chunks_and_any_other_action_does_not():
     assert np.abs(np.diff(looped, axis=0)).max(0).tolist() == [1, 4]
 
     box, memory, predicted = spaces.Box(-9, 9, (2,)), None, []
-    spec = Spec(box, box, {"t": box}, 4, horizon=16, speed_limits=(SpeedLimit(9), SpeedLimit()))
+    spec = Spec(
+        box, box, {"t": box}, 4, horizon=16, rate=30, speed_limits=(SpeedLimit(9), SpeedLimit())
+    )
     for step in range(12):
         inputs = {"t": np.full((1, 1, 2), step)}
         memory = take_step(spec, inputs, memory, None, lambda x: disagreeing(x["t"].max())[None], 0)

@@ -2,6 +2,8 @@
 # What algo=sac changes for an env without a success flag, such as a walker.
 algo:
   learning_rate: 1.0e-3
-  n_steps: 1
+  n_steps: ${problem:n_steps}  # 3 under the longest discount, and otherwise 1
+  n_atoms: 101
+  target_entropy: auto
   noise_correlation: 0.0
   hold_rate: 0.0
