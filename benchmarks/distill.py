@@ -2,9 +2,9 @@
 
 Usage: python benchmarks/distill.py TEACHERS [WORD ...]
 
-TEACHERS holds a `sac` run for each task, as <task>_0, as `learning.py` leaves them. Each policy is
-also scored on black frames. On pick-place, it is scored under looks that no training has drawn: each
-colour moves by up to 0.3, which is twice `randomize`'s default, and the cameras by 2 cm and 3 degrees.
+TEACHERS holds a `sac` run for each task, as <task>_0, as `learning.py` leaves them. Each policy
+is also scored on black frames. On pick-place, it is scored under new looks: each colour moves by up
+to 0.3, which is twice `randomize`'s default, and the cameras by up to 2 cm and 3 degrees.
 """
 
 import sys

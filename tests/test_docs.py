@@ -20,7 +20,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob
 COMMAND = re.compile(r"^(?:fastwam |python (?=(?:train|eval)\.py))(.*)", re.MULTILINE)
 EXAMPLE = re.compile(r"^python (examples/control_loop.py) (.*)", re.MULTILINE)
 # Usage lines, and what needs a user's own files, robosuite, Push-T or Fetch.
-LEFT_OUT = re.compile(r"\.\.\.|published\.path|my_module|my_arm|robosuite|pusht|Fetch")
+LEFT_OUT = re.compile(r"\.\.\.|published\.path|my_module|my_arm|MY_|robosuite|pusht|Fetch")
 RUNS = ["RUN", "RUN_A", "RUN_B", "outputs/RUN", "outputs/sac", "outputs/ppo"]
 
 SHORT = ["wrapper.time_limit.max_path_length=8", "video.episodes=0"]
@@ -56,6 +56,10 @@ def shrink(command, *arguments):
         small = ["steps=16"]
     if any(argument.startswith("data.path=") for argument in arguments):
         small = [*small, "data.allow=[failures]"]  # no episode of 8 steps succeeds
+    if "env=dmc" in arguments or "env=envpool" in arguments:  # whose episodes are long
+        small = [*small, "eval.every=0"]
+    if "algo=distill" in arguments:
+        small = [*small, "steps=2"]
     if "algo=ppo" in arguments:
         small = [*small, "algo.n_steps=64"]
     replaced = tuple(f"{override.partition('=')[0]}=" for override in small)

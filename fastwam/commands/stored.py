@@ -92,7 +92,8 @@ def _override_env(stored: Config, request: Request) -> Config:
             for name in (name for name in ABOUT_ENV if config["env"].get(name) is None):
                 config["env"][name] = stored["env"].get(name)
         for key, _ in flatten(request.config.get("wrapper", {}), "wrapper."):
-            transplant(request.config, config, key)
+            if key.split(".")[1] not in shaping:
+                transplant(request.config, config, key)
     known = [key for key, _ in flatten(config)] + [f"env.{name}" for name in ABOUT_ENV]
     for key in request.typed:
         if is_under(key, ENV_GROUPS) and key not in ENV_GROUPS:

@@ -90,6 +90,8 @@ class Parent:
         if self.sees_camera and not AlgorithmTraits.of(config["algo"]).imitates:
             loose = [*loose, "wrapper.camera"]
             config["algo_wrappers"] = ["camera", *config["algo_wrappers"]]
+        elif "camera" in (self.config["env"] or {}).get("wrappers", ()):
+            loose = [*loose, "wrapper.camera"]
 
         asked = deepcopy(config)
         for key in (*fixed, *loose):
