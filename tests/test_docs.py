@@ -56,8 +56,8 @@ def shrink(command, *arguments):
         small = ["steps=16"]
     if any(argument.startswith("data.path=") for argument in arguments):
         small = [*small, "data.allow=[failures]"]  # no episode of 8 steps succeeds
-    if "env=dmc" in arguments or "env=envpool" in arguments:  # whose episodes are long
-        small = [*small, "eval.every=0"]
+    if re.search("dmc|envpool|Cheetah|Hopper", " ".join(arguments)):  # whose episodes are long
+        small = [*small, "eval.every=0", "n_envs=1"]
     if "algo=distill" in arguments:
         small = [*small, "steps=2"]
     if "algo=ppo" in arguments:

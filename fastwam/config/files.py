@@ -30,24 +30,30 @@ class FileConfigSource(file_config_source.FileConfigSource):
         path = Path(self.path, self._normalize_file_name(config_path))
         if not path.exists():
             raise ConfigLoadError(f"Config not found : {path}")
-        content = path.read_bytes()
-        try:
-            text = content.decode(json.detect_encoding(content))
-            tree, package = yaml.compose(text, yaml.SafeLoader), _package(text)
-            if isinstance(tree, yaml.ScalarNode) and tree.value:
-                raise InputError(f"{path} must hold settings, one on each line as `key: value`.")
-            settings: Any = OmegaConf.to_container(OmegaConf.create(text))
-        except (UnicodeDecodeError, yaml.YAMLError) as error:
-            reason = redact(" ".join(str(error).split()))
-            raise InputError(f"{path} cannot be read as YAML in UTF-8: {reason}") from error
+        settings, package = _parse(path, path.read_bytes())
         if package is None and config_path.startswith("experiment/"):
             if not settings:
                 raise InputError(f"The experiment file {path} is empty.")
             package = "_global_"
-        _drop_empty_sections(tree, settings)
         config = OmegaConf.create(move_to_environment(settings, (path.parent.name, path.stem)))
         header = {"package": package}
         return ConfigResult(self.provider, f"{self.scheme()}://{self.path}", config, header)
+
+
+@cache
+def _parse(path: Path, content: bytes) -> tuple[Any, str | None]:
+    """Return a file's settings and its package. A command composes its config several times."""
+    try:
+        text = content.decode(json.detect_encoding(content))
+        tree = yaml.compose(text, yaml.SafeLoader)
+        if isinstance(tree, yaml.ScalarNode) and tree.value:
+            raise InputError(f"{path} must hold settings, one on each line as `key: value`.")
+        settings: Any = OmegaConf.to_container(OmegaConf.create(text))
+    except (UnicodeDecodeError, yaml.YAMLError) as error:
+        reason = redact(" ".join(str(error).split()))
+        raise InputError(f"{path} cannot be read as YAML in UTF-8: {reason}") from error
+    _drop_empty_sections(tree, settings)
+    return settings, _package(text)
 
 
 def _package(text: str) -> str | None:

@@ -11,8 +11,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 
@@ -106,6 +106,17 @@ def stopping_jobs_on_signal() -> AbstractContextManager[None]:
         raise Interrupted(number)
 
     return handling_stops(stop)
+
+
+@contextmanager
+def recording_refusal(request: Request) -> Iterator[None]:
+    """Let a block that prepares one of a sweep's jobs fail as that job would."""
+    try:
+        yield
+    except Exception as error:
+        if request.sweep_dir is not None:
+            _record_failure(request, error, crashed=False)
+        raise
 
 
 def _record_failure(request: Request, error: Exception, crashed: bool) -> None:

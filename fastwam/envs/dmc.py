@@ -91,6 +91,7 @@ def _import_suite() -> ModuleType:
     """Our own camera draws, so dm_control's renderer stays off, and training needs no OpenGL."""
     import mujoco  # noqa: F401  # it reads the same variable
 
+    vars(np).setdefault("in1d", np.isin)  # its quadruped calls this, which NumPy 2.4 has dropped
     try:
         with patch.dict(os.environ, MUJOCO_GL="off"):
             from dm_control import suite

@@ -12,7 +12,8 @@ from fastwam.envs.types import Env, Info, Reset, Wrapper
 from fastwam.errors import InputError, require_number, suggest
 from fastwam.runs.seeds import Stream, episode_generator
 
-Factors = Sequence[float] | Mapping[str, Sequence[float]] | None
+Range = float | Sequence[float]
+Factors = Range | Mapping[str, Range] | None
 
 # What each setting multiplies: the kind of part that it names, and the model's arrays.
 _PHYSICS = {
@@ -35,7 +36,8 @@ class Randomize(Wrapper):
 
     Args:
         mass: The least and the greatest factor on each body's mass and inertia, or such a pair for
-            each of some names, as in `{torso: [0.5, 2], "*_foot": [0.9, 1.1]}`. None changes none.
+            each of some names, as in `{torso: [0.5, 2], "*_foot": [0.9, 1.1]}`. One number
+            stands for the pair of its inverse and itself. None changes none.
         friction: Likewise, of geoms. MuJoCo gives a contact the greater of its two geoms' values,
             so the geoms of one pair of factors share one draw.
         damping: Likewise, of joints.
@@ -93,7 +95,10 @@ class Randomize(Wrapper):
         names = [getattr(self._model, kind)(index).name for index in range(count)]
         ranges = []
         for pattern, ends in factors.items() if isinstance(factors, Mapping) else [("*", factors)]:
-            if not isinstance(ends, Sequence) or len(ends) != 2:
+            if not isinstance(ends, Sequence):
+                require_number(setting, ends, least=1.0)
+                ends = (1 / ends, ends)
+            if len(ends) != 2:
                 raise InputError(f"{setting} takes two factors, as in [0.8,1.25], not {ends}.")
             require_number(f"The least factor of {setting}", ends[0], least=1e-6)
             require_number(f"The greatest factor of {setting}", ends[1], least=ends[0])

@@ -59,7 +59,7 @@ class EnvFactory:
             raise InputError(f"env.real must be true, false or null, not {real!r}.")
         if (key := self.env.get("success")) is True or not isinstance(key, str | bool | None):
             raise InputError(f"env.success must be a key of the env's info or false, not {key!r}.")
-        if real and self.tasks[1:]:
+        if self.tasks[1:] and real:
             raise InputError(f"env.real=true opens one env. Choose one of {', '.join(self.tasks)}.")
 
     @property

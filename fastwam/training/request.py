@@ -8,6 +8,7 @@ from fastwam.agents.hindsight import GOAL_KEYS
 from fastwam.config.nodes import Config, is_under
 from fastwam.config.recipes import with_recipes
 from fastwam.config.request import Request
+from fastwam.config.sweep import recording_refusal
 from fastwam.config.tasks import task_names
 from fastwam.errors import InputError
 from fastwam.training.agents import AlgorithmTraits
@@ -23,7 +24,11 @@ _TRAINING_REWARD_KEYS = [
 
 
 def read_request(cfg: DictConfig) -> Request:
-    request = Request.from_hydra(cfg)
+    with recording_refusal(request := Request.from_hydra(cfg)):
+        return _completed(request)
+
+
+def _completed(request: Request) -> Request:
     parent, env = Parent.of(request), request.config["env"]
     if env and "_target_" not in env and request.config["resume"] is None:
         raise InputError(f"env.{next(iter(env))} is set, but there is no env._target_ to build.")

@@ -21,6 +21,9 @@ COMPANY = {
     "env=metaworld": [],
     "env=metaworld_official": [],
     "env=pusht": [],
+    "env=dmc": [],
+    "env=envpool": [],
+    "wrapper=randomize": [],
     "env=none": ["algo=bc", "data.path=demos.hdf5"],
     "algo=bc": [*POINT, "data.path=demos.hdf5"],
     **dict.fromkeys(
@@ -37,12 +40,13 @@ COMPANY = {
     "algo=sac_her": [*POINT, "env.id=GoalPoint-v0"],
     "algo=pixel_sac": SEEN_POINT,
     "wrapper=info_metric": [],
+    "wrapper=live_view": [*POINT, "env.real=null"],  # which takes no step to find its flag
     "wrapper=arm_state": [*POINT, "env.id=TwoKeys-v0", "algo=ppo"],
-    "wrapper=camera": [*POINT, "algo=ppo", "algo.n_steps=64"],
+    "wrapper=camera": [*SEEN_POINT, "algo=ppo", "algo.n_steps=64"],
     "wrapper=render": [*POINT, "env.id=TwoKeys-v0", "wrapper.render.camera_key=view", "algo=ppo"],
 }
 # These have tests of their own.
-APART = ("reward=", "env=robosuite", "encoder=resnet18")
+APART = ("reward=", "env=robosuite", "encoder=resnet18", "encoder=small", "algo=distill")
 OPTIONS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.yaml"))]
 OPTIONS = [option for option in OPTIONS if not option.startswith(APART)]
 
@@ -77,7 +81,9 @@ def test_every_option_builds(option, tmp_path, monkeypatch):
 def test_each_key_of_a_recipe_can_be_overridden(recipe):
     """Hydra reads the command line before a recipe is chosen, and refuses a key that it lacks."""
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        plain = OmegaConf.to_container(compose("train", [f"algo={recipe.parent.name}"]))
+        plain = OmegaConf.to_container(
+            compose("train", [f"algo={recipe.parent.name}".replace("any", "ppo")])
+        )
     assert dict(flatten(read_yaml(recipe))).keys() <= dict(flatten(plain)).keys()
 
 

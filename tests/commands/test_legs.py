@@ -19,7 +19,7 @@ WRAPPERS = {
 }
 
 
-@pytest.mark.parametrize("task", ["walker-run", "finger-turn-hard", "cup-catch"])
+@pytest.mark.parametrize("task", ["quadruped-run", "finger-turn-hard", "cup-catch"])
 def test_a_task_plays_as_dm_control_does(task):
     env = DMControlEnv(task)
     domain, name = task.replace("cup", "ball_in_cup").split("-", 1)

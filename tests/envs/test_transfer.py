@@ -68,7 +68,7 @@ def test_each_look_changes_the_frame_and_leaves_the_state_alone(camera, opengl):
     [
         (lambda: Randomize(GymEnv("Hopper-v5"), mass={"torzo": [1, 2]}), "Did you mean torso"),
         (lambda: Randomize(GymEnv("Hopper-v5"), mass=[2, 1]), "greatest factor of mass"),
-        (lambda: Randomize(GymEnv("Hopper-v5"), gains=2), "two factors"),
+        (lambda: Randomize(GymEnv("Hopper-v5"), gains=[2]), "two factors"),
         (lambda: Randomize(Given()), "no MuJoCo"),
         (lambda: ObservationNoise(SplitPoint(), {"fra": 1}), "std names fra"),
         (lambda: ObservationNoise(Given(), [1, 2, 3]), "3 values"),

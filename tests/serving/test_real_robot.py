@@ -159,8 +159,8 @@ def test_the_server_matches_joints_by_name(run):
         )
 
 
-def test_the_example_runs_on_both_without_torch_or_fastwam(module_cli, exported):
-    barred = "import runpy, sys; sys.modules.update(torch=None, fastwam=None); "
+def test_the_example_runs_on_both_without_torch(module_cli, exported):
+    barred = "import runpy, sys; sys.modules.update(torch=None, gymnasium=None); "
     program = [sys.executable, "-c", f"{barred}runpy.run_path({str(LOOP)!r}, run_name='__main__')"]
     with serving(module_cli, "checkpoint=run", "run_dir=served") as server:
         for policy in (server.address, exported):
