@@ -49,6 +49,8 @@ class DMControlEnv(gym.Env[Any, Any]):
         self._sim = sim = suite.load(
             *tasks[name], task_kwargs={"random": 0}, environment_kwargs={"flat_observation": True}
         )
+        # A task with a terrain would open dm_control's renderer to upload it.
+        sim.physics.__class__ = type("Physics", (type(sim.physics),), {"contexts": None})
         self.model, self.data = sim.physics.model.ptr, sim.physics.data.ptr
         self.dt = float(sim.control_timestep())
         self.max_episode_steps = sim._step_limit
