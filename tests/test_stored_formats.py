@@ -131,3 +131,10 @@ def test_chunks_are_normalised_as_a_stored_tokenizers_own_were(cli, version, cov
     write_demonstrations(cli.cwd / "demos.hdf5", episodes=5)
     cli.ok("train", *job, *stored, "data.path=demos.hdf5")
     assert cli.json("run/checkpoints/last/layout.json")["cover_actions"] is covers
+
+
+def test_trials_of_format_1_go_on_after_their_answers(cli):
+    for name in ("trials_v1", "run_v2", "bc_run_v2"):
+        shutil.copytree(FIXTURES / name, cli.cwd / name)
+    cli.ok("trials", "resume=trials_v1", "trust=true", "max_trials=1")
+    assert cli.json("trials_v1/result.json")["successes"] == [1, 0]
