@@ -4,6 +4,7 @@ Usage: python benchmarks/control.py PART [WORD ...]
 
 dmc   Six tasks for 200k simulator steps.
 gym   Four tasks for 100k simulator steps.
+pool  Gathers steps from 64 EnvPool envs without updates, in turns with bare EnvPool.
 plot  Draws docs/images/control.png. $FASTWAM_SAMPLE_DATA has the published curves.
 
 Each run's last checkpoint is scored on ten fresh episodes. Rows are saved as they come, and not run
@@ -12,13 +13,20 @@ again. Words, such as a task, pick some of them.
 
 import os
 import sys
+import time
 from pathlib import Path
 
-from jobs import RESULTS, Row, digest, evaluations, measure_missing, result, score, train
+import numpy as np
+from jobs import RESULTS, Row, digest, evaluations, measure_missing, result, save, score, train
 from learning_plot import OURS, STOCK
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
+from stable_baselines3.common.vec_env import VecNormalize
 
+from fastwam.agents import FastSAC
+from fastwam.agents.finite import VecFiniteGuard
+from fastwam.envs import EnvPoolEnv
+from fastwam.envs.batched import BatchedVecEnv
 from fastwam.reports.published import read_published
 from fastwam.runs.files import read_json
 
@@ -40,6 +48,26 @@ def measure(task: str, seed: int) -> Row:
     ending = {key: result(run)[key] for key in ("sim_steps", "train_seconds")}
     curve = [[line["sim_steps"], round(line["return_mean"])] for line in evaluations(run)]
     return score(run / "checkpoints/last", episodes=10) | ending | {"curve": curve}
+
+
+def pool(envs: int = 64, steps: int = 100) -> None:
+    import envpool
+
+    task, rows = "Go1JoystickFlatTerrain-v1", []
+    bare = envpool.make_gymnasium(task, num_envs=envs)
+    ours = VecNormalize(VecFiniteGuard(BatchedVecEnv(EnvPoolEnv(task, num_envs=envs), seed=0)))
+    agent = FastSAC("MultiInputPolicy", ours, learning_starts=0, gradient_steps=0, hold_rate=0.0)
+    agent.learn(envs)
+    bare.reset()
+    for _ in range(5):
+        began = time.perf_counter()
+        for actions in np.random.default_rng(0).uniform(-1, 1, (steps, envs, 12)):
+            bare.step(actions)
+        between = time.perf_counter()
+        agent.learn(envs * steps, reset_num_timesteps=False)
+        seconds = {"bare": between - began, "ours": time.perf_counter() - between}
+        rows.append({name: round(envs * steps / x) for name, x in seconds.items()})
+    save("control_pool", rows, ratio=round(np.median([x["ours"] / x["bare"] for x in rows]), 2))
 
 
 def plot() -> None:
@@ -70,6 +98,8 @@ if __name__ == "__main__":
     part, *words = sys.argv[1:] or [""]
     if part == "plot":
         plot()
+    elif part == "pool":
+        pool()
     elif part in TASKS:
         jobs = [{"task": task, "seed": seed} for seed in (0, 1) for task in TASKS[part]]
         measure_missing(f"control_{part}", jobs, measure, RECIPE, words)

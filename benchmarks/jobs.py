@@ -28,7 +28,7 @@ from fastwam.runs.provenance import hardware
 RESULTS = Path(__file__).parent / "results"
 RUNS = Path("outputs/benchmarks")
 FASTWAM = [sys.executable, "-c", "from fastwam.cli import main; main()"]
-BASELINE = "9fc60e4"  # the first release, which speeds are compared with
+BASELINE = "cd5dcbb"  # the last release, which speeds are compared with
 MT10 = [
     *("reach-v3", "push-v3", "pick-place-v3", "door-open-v3", "drawer-open-v3", "drawer-close-v3"),
     *("button-press-topdown-v3", "peg-insert-side-v3", "window-open-v3", "window-close-v3"),

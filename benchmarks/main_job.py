@@ -1,11 +1,11 @@
-"""Times the main job from the command to the video, beside the first release.
+"""Times the main job from the command to the video, beside the last release.
 
 Usage: python benchmarks/main_job.py [RELEASE_SEEDS]
 
 The two versions take turns, with warm caches, on a machine that does nothing else. Ours runs ten
 seeds. The release takes minutes a seed, so a number limits it to its first so many. Ours is scored
-on 50 fresh episodes, and on upstream Meta-World's own env: its 50 fixed goals, for 500 steps, with
-each action repeated twice. Finished runs are kept, so a repeated benchmark goes on from them.
+on 200 fresh episodes. Its first seed also plays upstream Meta-World's own env: its 50 fixed goals,
+for 500 steps, with each action repeated twice. Finished runs are kept, and not run again.
 """
 
 import os
@@ -14,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 
 import metaworld
 from jobs import (
@@ -35,7 +36,7 @@ from fastwam.runs.files import read_json, write_json
 
 TASK = "window-open-v3"
 SEEDS = range(10)
-OURS = digest("algo/sac.yaml", "env/metaworld.yaml")
+OURS = digest("algo/sac.yaml", "env/metaworld.yaml", "recipes/sac/one_task.yaml")
 FOLDER = (RUNS / "main_job").absolute()
 
 
@@ -70,13 +71,10 @@ def main(release_seeds: int = len(SEEDS)) -> None:
 
     ours = [row for row in rows if row["version"] == OURS]
     runs = [FOLDER / f"{OURS}_{row['seed']}" for row in ours]
-    for row, run, scores in zip(ours, runs, measure_each(score, runs), strict=True):
-        # One at a time: upstream draws its goals from NumPy's global generator.
-        row |= scores | {
-            "upstream_success_any": upstream_success(
-                load_policy(run), metaworld.MT1(TASK, GOAL_SEED), TASK
-            )
-        }
+    for row, scores in zip(ours, measure_each(partial(score, episodes=200), runs), strict=True):
+        row |= scores
+    upstream = metaworld.MT1(TASK, GOAL_SEED)
+    ours[0]["upstream_success_any"] = upstream_success(load_policy(runs[0]), upstream, TASK)
     medians = {
         version: statistics.median(row["seconds"] for row in rows if row["version"] == version)
         for version in (OURS, BASELINE)

@@ -1,4 +1,4 @@
-"""Agent steps a second on Meta-World: ours, the first release, stock SB3 and SBX, in one run.
+"""Agent steps a second on Meta-World: ours, the last release, stock SB3 and SBX, in one run.
 
 Usage: python benchmarks/throughput.py   (after `pip install sbx-rl`, on Linux)
 

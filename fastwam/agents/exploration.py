@@ -1,7 +1,6 @@
 """How `FastSAC` explores: with correlated noise, and with sticky actions."""
 
 from collections.abc import Mapping
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -28,8 +27,7 @@ class Exploration:
     def __init__(self, settings: ExplorationSettings, envs: int, action_size: int) -> None:
         self.settings, self.noise = settings, torch.randn(envs, action_size)
         self.levels = np.full((envs, action_size), np.nan, np.float32)  # NaN is not held
-        self.hold_steps_left, self.episodes = [0] * envs, [0] * envs
-        self.episode_steps = np.zeros(envs, int)
+        self.hold_steps_left, self.episodes, self.episode_steps = np.zeros((3, envs), int)
 
     def next_noise(self, generator: np.random.Generator) -> np.ndarray:
         """Return a draw that follows on from the last one."""
@@ -41,34 +39,32 @@ class Exploration:
 
     def with_holds(self, actions: np.ndarray) -> np.ndarray:
         """Return (N, A) `actions` with the held values in their places."""
-        if not any(self.hold_steps_left):
+        if not self.hold_steps_left.any():
             return actions
-        is_held = ~np.isnan(self.levels) & (np.array(self.hold_steps_left) > 0)[:, None]
+        is_held = ~np.isnan(self.levels) & (self.hold_steps_left > 0)[:, None]
         return np.where(is_held, self.levels, actions)
 
-    def advance(self, env: int, done: bool, step: int, generator: np.random.Generator) -> bool:
-        """Count a step of `env`, and say whether a hold begins with its next one."""
+    def advance(self, dones: np.ndarray, step: int, generator: np.random.Generator) -> np.ndarray:
+        """Count a step of each env, and return those in which a hold begins with the next one."""
         settings = self.settings
-        self.episodes[env] += done
-        self.episode_steps[env] = 0 if done else self.episode_steps[env] + 1
-        self.hold_steps_left[env] = 0 if done else max(self.hold_steps_left[env] - 1, 0)
-        may_begin = (
-            settings.hold_rate
-            and step >= settings.holds_start
-            and self.episodes[env] % 2
-            and 0 < self.episode_steps[env] < settings.correlated_steps
-            and not self.hold_steps_left[env]
-        )
-        if not may_begin or generator.random() >= settings.hold_rate:
-            return False
-        levels = generator.uniform(-_HOLD_RANGE, _HOLD_RANGE, self.levels.shape[1]).clip(-1, 1)
-        self.levels[env] = np.where(generator.random(len(levels)) < 0.5, levels, np.nan)
-        self.hold_steps_left[env] = int(generator.integers(*_HOLD_STEPS))
-        return True
+        self.episodes += dones
+        self.episode_steps = np.where(dones, 0, self.episode_steps + 1)
+        if not settings.hold_rate and not self.hold_steps_left.any():
+            return np.zeros(0, int)
+        self.hold_steps_left = np.where(dones, 0, (self.hold_steps_left - 1).clip(min=0))
+        is_early = (self.episode_steps > 0) & (self.episode_steps < settings.correlated_steps)
+        is_free = (self.episodes % 2 == 1) & (self.hold_steps_left == 0)
+        envs = np.flatnonzero(is_early & is_free & (step >= settings.holds_start))
+        envs = envs[generator.random(len(envs)) < settings.hold_rate]
+        shape = (len(envs), self.levels.shape[1])
+        levels = generator.uniform(-_HOLD_RANGE, _HOLD_RANGE, shape).clip(-1, 1)
+        self.levels[envs] = np.where(generator.random(shape) < 0.5, levels, np.nan)
+        self.hold_steps_left[envs] = generator.integers(*_HOLD_STEPS, len(envs))
+        return envs
 
     def state_dict(self) -> dict[str, Any]:
         """Return all but `noise`, which SB3 saves."""
-        return {name: deepcopy(getattr(self, name)) for name in _STATE}
+        return {name: getattr(self, name).copy() for name in _STATE}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({name: np.array(values) for name, values in state.items()})

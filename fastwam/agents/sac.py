@@ -175,9 +175,7 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         self, rewards: np.ndarray, terminal: ArrayLike, tasks: ArrayLike = 0
     ) -> None:
         """Widen the critics' range for rewards that reach a buffer by another way than the env."""
-        columns = (rewards, terminal, np.broadcast_to(tasks, rewards.shape))
-        for reward, ends, task in zip(*(np.ravel(x).tolist() for x in columns), strict=True):
-            self.policy.head.observe(reward, bool(ends), task)
+        self.policy.head.observe(rewards, terminal, tasks)
 
     def state_dict(self) -> dict[str, Any]:
         """Return what resuming needs beside the parameters, the buffer and SB3's own counters."""
@@ -244,11 +242,13 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         infos: list[dict[str, Any]],
     ) -> None:
         infos, normalizer = list(infos), self._vec_normalize_env
-        for env, (value, done) in enumerate(zip(reward.tolist(), dones.tolist(), strict=True)):
-            task = self._last_obs[TASK_CODE][env].argmax() if self.policy.tasks > 1 else 0  # type: ignore[index]
-            self.policy.head.observe(value, done and not infos[env].get(TRUNCATED, False), task)
-            if self.exploration.advance(env, done, self.num_timesteps, self._action_rng):
-                infos[env] = {**infos[env], TRUNCATED: True}  # no return runs on into a hold
+        terminal = dones.copy()
+        for env in np.flatnonzero(dones):
+            terminal[env] = not infos[env].get(TRUNCATED, False)
+        tasks = self._last_obs[TASK_CODE].argmax(1) if self.policy.tasks > 1 else 0  # type: ignore[index]
+        self.observe_rewards(reward, terminal, tasks)
+        for env in self.exploration.advance(dones, self.num_timesteps, self._action_rng):
+            infos[env] = {**infos[env], TRUNCATED: True}  # no return runs on into a hold
         obs, raw_obs = self._last_obs, new_obs
         if normalizer is not None:
             obs, raw_obs = self._last_original_obs, normalizer.get_original_obs()

@@ -16,7 +16,7 @@ class FirstOfBatch(gym.Env[Any, Any]):
     """The first env of a `VectorEnv`, which should have no others. They all get its actions.
 
     Some simulators take no seed at a reset. So that evaluation still repeats, such a one is made
-    again: for each episode if that takes a seed, and otherwise for each run of successive seeds.
+    again: for each episode if that takes a seed, and otherwise for each evaluation.
 
     Args:
         make: Makes the simulator again, with a seed.
@@ -41,8 +41,7 @@ class FirstOfBatch(gym.Env[Any, Any]):
             self._obeys_seeds = np.array_equal(np.asarray(first), np.asarray(second))
         if seed is None or (self._obeys_seeds and not self._takes_seed):
             return self._reset(seed), {}
-        goes_on = not self._takes_seed and self._last_seed == seed - 1
-        if self._last_seed is None or (is_evaluation_seed(seed) and not goes_on):
+        if self._takes_seed or (is_evaluation_seed(seed) and self._last_seed != seed - 1):
             self.close()
             with own_randomness(seed):
                 self._batch = ArrayBatch(self._make(seed))

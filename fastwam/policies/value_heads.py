@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 
@@ -17,8 +18,8 @@ class ScalarHead(nn.Module):
     size = 1
     horizon = math.inf
 
-    def observe(self, reward: float, terminal: bool, task: int = 0) -> None:
-        """Take note of a reward that the env gave."""
+    def observe(self, rewards: ArrayLike, terminal: ArrayLike, tasks: ArrayLike = 0) -> None:
+        """Take note of rewards that the env gave."""
 
     def forget(self) -> None:
         """Forget those rewards."""
@@ -65,9 +66,11 @@ class CategoricalHead(ScalarHead):
     def set_extra_state(self, state: Tensor) -> None:
         self.low, self.high = np.reshape(state.tolist(), (2, -1))
 
-    def observe(self, reward: float, terminal: bool, task: int = 0) -> None:
-        value = reward if terminal else reward * self.horizon
-        self.low[task], self.high[task] = min(self.low[task], value), max(self.high[task], value)
+    def observe(self, rewards: ArrayLike, terminal: ArrayLike, tasks: ArrayLike = 0) -> None:
+        values = np.multiply(rewards, np.where(terminal, 1.0, self.horizon))
+        owners = np.broadcast_to(tasks, values.shape)
+        np.minimum.at(self.low, owners, values)
+        np.maximum.at(self.high, owners, values)
 
     def forget(self) -> None:
         self.low[:], self.high[:] = np.inf, -np.inf

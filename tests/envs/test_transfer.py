@@ -1,8 +1,11 @@
 """The wrappers that prepare a policy for a real robot."""
 
+import gymnasium as gym
+import mujoco
 import numpy as np
 import pytest
 
+from fastwam.agents import FastSAC
 from fastwam.envs import (
     ActionDelay,
     CameraObservation,
@@ -95,3 +98,36 @@ def test_an_action_arrives_late_and_never_in_the_next_episode():
             env.step(action)
             arrived.append(env.env.action)
     assert arrived == [1, 1, 1, 2, 3, 6, 6]
+
+
+class Shove(gym.Env):
+    """One push slides a puck. It earns the distance, unless it goes over the table's edge at 1."""
+
+    observation_space = action_space = gym.spaces.Box(0, 1, (1,))
+
+    def __init__(self):
+        self.model = mujoco.MjModel.from_xml_string(
+            """<mujoco><option timestep="0.05"/>
+            <worldbody><body><joint name="x" type="slide" axis="1 0 0"/><geom size="0.1" mass="1"/>
+            </body></worldbody><actuator><motor joint="x" gear="3"/></actuator></mujoco>"""
+        )
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        data = mujoco.MjData(self.model)
+        data.ctrl[:] = action
+        mujoco.mj_step(self.model, data, 20)
+        return np.zeros(1, np.float32), float(data.qpos[0] * (data.qpos[0] < 1)), True, False, {}
+
+
+def test_a_policy_that_trained_with_randomize_does_better_once_the_puck_is_lighter():
+    lighter, earned = Randomize(Shove(), mass=[0.7, 0.7]), []
+    for env in (Shove(), Randomize(Shove(), mass=[0.55, 0.9])):
+        small = {"net_arch": [32, 32], "batch_size": 32, "learning_starts": 200, "buffer_size": 999}
+        agent = FastSAC("MlpPolicy", env, 3e-3, **small, actor_average_rate=0.05, seed=0).learn(
+            1500
+        )
+        earned.append(lighter.step(agent.predict(lighter.reset()[0], deterministic=True)[0])[1])
+    assert earned[0] == 0 and earned[1] > 0.5
