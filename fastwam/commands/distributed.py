@@ -54,10 +54,19 @@ def leading(run: Run) -> Iterator[None]:
                 workers.dismiss()
 
 
+def send_workers_home() -> None:
+    """Tell the workers, if there are any, that there is no run to work for."""
+    if workers.world()[1] > 1:
+        with workers.process_group():
+            workers.announce(None)
+
+
 def work() -> None:
     """Wait for the run, which also answers the stop signals for every process."""
     with ExitStack() as cleanup, workers.process_group():
-        config, path, resumes = workers.announce()
+        if (announced := workers.announce()) is None:
+            return
+        config, path, resumes = announced
         settings, folder = parse(TrainSettings, config), RunFolder(path)
         torch.set_num_threads(settings.threads)
         last = Checkpoint.open(folder.last) if resumes else None

@@ -11,7 +11,7 @@ import torch
 from omegaconf import DictConfig
 from stable_baselines3.common.callbacks import BaseCallback
 
-from fastwam.commands.distributed import leading, work
+from fastwam.commands.distributed import leading, send_workers_home, work
 from fastwam.commands.next_steps import summary
 from fastwam.commands.run_record import (
     begin_record,
@@ -77,6 +77,7 @@ def train(request: Request) -> float | None:
         plan = plan_run(request)  # again, now that no other process can be changing the folder
         if plan.continues and not plan.changes and folder.read_result().get("status") == "finished":
             print(f"{folder.path} has already finished. A larger steps= extends it.")
+            send_workers_home()
             return _objective(folder.read_result(), settings)
 
         with ExitStack() as envs:

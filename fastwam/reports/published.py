@@ -141,5 +141,5 @@ def _return(text: str) -> float:
     number = text.replace("\N{MINUS SIGN}", "-").replace(",", ".")
     may_be_thousands = re.fullmatch(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}", text)
     if may_be_thousands or not re.fullmatch(f"[-+]?{_NUMBER}", number) or math.isinf(float(number)):
-        raise ValueError(f"return is {text!r}; write it without separators, as in 1234.5")
+        raise ValueError(f"return is {text!r}; write a plain number, as in -1234.5")
     return float(number)

@@ -82,9 +82,11 @@ def test_two_processes_reach_the_weights_of_one_and_resume(recorded):
             )
         recorded.environ = shared
         assert [command.wait().code for command in commands] == [0, 0], commands[0].stderr
-        assert "2 processes" in commands[0].stdout and not commands[1].stdout
+        assert not commands[1].stdout
+        return commands[0].stdout
 
-    together(*job, "steps=5", "run_dir=two")
-    together("train", "resume=two", "steps=8")
+    assert "2 processes" in together(*job, "steps=5", "run_dir=two")
+    assert "2 processes" in together("train", "resume=two", "steps=8")
+    assert "already finished" in together("train", "resume=two")
     one, two = (Checkpoint.open(recorded.cwd / x).read("weights.pt") for x in ("one", "two"))
     assert_close(two, one, rtol=0, atol=2e-5)
