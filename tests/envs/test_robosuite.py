@@ -46,7 +46,7 @@ def test_lift_is_a_proper_env_with_upstreams_physics_and_reward(opengl):
 
 def test_a_seed_decides_the_episode_of_two_arms():
     env = RobosuiteEnv("TwoArmLift", ["Sawyer", "UR5e"], horizon=4)
-    verdicts = {finding.topic: finding.result for finding in find_faults(env, max_steps=9)}
+    verdicts = {finding.topic: finding.verdict for finding in find_faults(env, max_steps=9)}
     assert (verdicts["Seeding"], verdicts["Values"]) == ("ok", "ok")
 
 
