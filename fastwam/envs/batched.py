@@ -103,7 +103,7 @@ class BatchedVecEnv(VecEnv):
         rows, others = np.flatnonzero(was_resetting), np.flatnonzero(~was_resetting)
         sources = others[np.searchsorted(others, rows) % len(others)]
         self.repeated, rewards[rows] = (rows, sources), rewards[sources]
-        for row, source in zip(rows, sources, strict=True):
+        for row, source in zip(rows.tolist(), sources.tolist(), strict=True):
             infos[row] = _ending(
                 cast(self.observation_space, _row(obs, source)), terminated[source]
             )

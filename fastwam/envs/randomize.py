@@ -94,7 +94,8 @@ class Randomize(Wrapper):
         count = getattr(self._model, _COUNTS[kind])
         names = [getattr(self._model, kind)(index).name for index in range(count)]
         ranges = []
-        for pattern, ends in factors.items() if isinstance(factors, Mapping) else [("*", factors)]:
+        by_pattern: Mapping[str, Any] = factors if isinstance(factors, Mapping) else {"*": factors}
+        for pattern, ends in by_pattern.items():
             if not isinstance(ends, Sequence):
                 require_number(setting, ends, least=1.0)
                 ends = (1 / ends, ends)
