@@ -23,7 +23,8 @@ from fastwam.envs.metaworld import MetaWorldEnv
 from fastwam.envs.types import Env
 from fastwam.errors import InputError, require_count
 from fastwam.evaluation.recorder import Recorder
-from fastwam.evaluation.runner import EpisodeRunner, OneEnv
+from fastwam.evaluation.runner import EpisodeRunner
+from fastwam.evaluation.side_by_side import SideBySide
 from fastwam.policies.policy import Predictor
 from fastwam.runs.files import require_free_file
 from fastwam.training.envs import STACKS, EnvFactory, with_wrappers
@@ -79,7 +80,10 @@ def main(cfg: DictConfig) -> None:
             recorders = {
                 each.name: Recorder(
                     EpisodeRunner(
-                        OneEnv(env), settings.deterministic, settings.max_steps, task=each.name
+                        SideBySide([env]),
+                        settings.deterministic,
+                        settings.max_steps,
+                        task=each.name,
                     ),
                     trained or _expert(env, each),
                 )

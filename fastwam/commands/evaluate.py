@@ -2,7 +2,7 @@
 
 import logging
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,9 @@ from fastwam.config.settings import EvalSettings, parse
 from fastwam.errors import InputError
 from fastwam.evaluation.diagnosis import describe_checks, diagnose
 from fastwam.evaluation.held_out import HeldOutEvaluator
-from fastwam.evaluation.runner import EpisodeRunner, OneEnv, Rollout, declared_aggregations
+from fastwam.evaluation.runner import EpisodeRunner, Rollout, declared_aggregations
 from fastwam.evaluation.scores import SUCCESS_FIELDS, Evaluation, describe_scores, describe_tasks
+from fastwam.evaluation.side_by_side import SideBySide
 from fastwam.policies.layout import Layout
 from fastwam.runs.files import read_json, write_json
 from fastwam.runs.folder import RunFolder
@@ -127,8 +128,12 @@ def _play(
     rollouts: list[Rollout] = []
     first_seed, limit = first_evaluation_seed(settings.seed), candidate.stored["eval"]["max_steps"]
     for each in factory.each:
-        with closing(OneEnv(each.evaluation_env())) as envs:
-            runner = EpisodeRunner(envs, settings.deterministic, limit, task=each.name)
+        with ExitStack() as cleanup:
+            env = cleanup.enter_context(closing(each.evaluation_env()))
+            envs, copier = SideBySide([env]), factory.copier(env, cleanup)
+            runner = EpisodeRunner(
+                envs, settings.deterministic, limit, task=each.name, make_copy=copier
+            )
             rollouts += runner.play(candidate.policy, first_seed, settings.episodes)
             declared = declared_aggregations(envs)
     return Evaluation(rollouts), Evaluation(rollouts).aggregate(declared)

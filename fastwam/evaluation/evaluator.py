@@ -154,7 +154,8 @@ class Evaluator:
                 x["success_final"] >= self.stop_at - 1e-9 for x in [scores, *tasks.values()]
             )
         else:
-            self._test.rests_until *= not is_last
+            if is_last:
+                self._test.stop_waiting()
             is_near = scores["success_final"] >= self.stop_at / 2
             solved = only_if_solved or (is_near and self._passes(policy, step))
         if only_if_solved and not solved:
@@ -167,8 +168,8 @@ class Evaluator:
         return EvalResult(scores, evaluation.aggregate(self.aggregations), solved, extras, tasks)
 
     def _passes(self, policy: Predictor, step: int) -> bool:
-        def play(runner: EpisodeRunner, seed: int) -> list[Rollout]:
-            return list(runner.play(policy, seed, runner.envs.num_envs))
+        def play(runner: EpisodeRunner, seed: int, alone: bool) -> list[Rollout]:
+            return list(runner.play(policy, seed, 1 if alone else runner.batch_size))
 
         assert self._test is not None
         return self._test.passes([partial(play, runner) for runner in self.runners], step)

@@ -1,26 +1,27 @@
 """The one loop that plays a policy. Scores, videos and recordings watch it."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+from stable_baselines3.common.vec_env import VecEnv
 
 from fastwam.envs.monitor import EpisodeStats
 from fastwam.envs.success import SuccessSignal
 from fastwam.envs.types import Env, Info
 from fastwam.envs.wrappers import metric_values
 from fastwam.errors import InputError, suggest
+from fastwam.evaluation.side_by_side import SideBySide
 from fastwam.policies.policy import Policy, Predictor
 from fastwam.runs.seeds import own_randomness
 
 log = logging.getLogger(__name__)
 
 MAX_EPISODE_STEPS = 10_000
+_SIDE_BY_SIDE = 4  # the same on every machine, since the size of a batch decides how it rounds
 
 
 @dataclass
@@ -52,20 +53,6 @@ class EnvStep(NamedTuple):
     next_obs: Any
 
 
-class OneEnv(DummyVecEnv):
-    """One env, which stays where its episode ended. A reset costs as much as ten steps."""
-
-    def __init__(self, env: Env) -> None:
-        super().__init__([lambda: env])
-
-    def step_wait(self) -> VecEnvStepReturn:
-        obs, reward, terminated, truncated, info = self.envs[0].step(self.actions[0].copy())
-        self._save_obs(0, obs)
-        info = {**info, "TimeLimit.truncated": truncated and not terminated}
-        rewards, dones = np.array([reward], np.float32), np.array([terminated or truncated])
-        return self._obs_from_buf(), rewards, dones, [info]
-
-
 @dataclass
 class EpisodeRunner:
     """Plays episodes on `envs`, each decided by its seed alone, however many envs there are.
@@ -76,6 +63,7 @@ class EpisodeRunner:
         max_steps: Ends an episode that no time limit has ended, with a warning.
         render: Call `envs.render()` after each step.
         task: The envs' name, which a policy with several tasks is told.
+        make_copy: Builds a further env like the one in `envs`, so that episodes play side by side.
     """
 
     envs: VecEnv
@@ -83,21 +71,29 @@ class EpisodeRunner:
     max_steps: int = MAX_EPISODE_STEPS
     render: bool = False
     task: str | None = None
+    make_copy: Callable[[], Env] | None = None
+    _copies: list[Env] = field(default_factory=list)
     _warned: bool = False
     _seen_metrics: set[str] = field(default_factory=set)
+
+    @property
+    def batch_size(self) -> int:
+        """How many episodes play at once. Sampled actions would depend on the rest of a batch."""
+        return _SIDE_BY_SIDE if self.make_copy and self.deterministic else self.envs.num_envs
 
     def start(self, policy: Predictor, seed: int, episodes: int = 1) -> Iterator[EnvStep]:
         """Reset env i with `seed + i`, and return the steps until the first `episodes` end."""
         if self.task is not None and isinstance(policy, Policy):
             policy = policy.on(self.task)
-        self.envs.seed(seed)
-        return self._steps(policy, self.envs.reset(), episodes)
+        envs = self._envs_for(episodes)
+        envs.seed(seed)
+        return self._steps(policy, envs, envs.reset(), episodes)
 
     def play(self, policy: Predictor, first_seed: int, episodes: int) -> Iterator[Rollout]:
         """Yield the episodes with seeds from `first_seed` up, and spare the global generators."""
         seeds, signal = range(first_seed, first_seed + episodes), SuccessSignal()
-        for start in range(0, episodes, self.envs.num_envs):
-            own = seeds[start : start + self.envs.num_envs]
+        for start in range(0, episodes, self.batch_size):
+            own = seeds[start : start + self.batch_size]
             batch = [Rollout(seed=seed, task=self.task) for seed in own]
             running = dict(enumerate(batch))
             with own_randomness(seeds[start]):
@@ -108,6 +104,15 @@ class EpisodeRunner:
                             del running[index]
             self._require_metrics(batch, step.infos[0])
             yield from batch
+
+    def _envs_for(self, episodes: int) -> VecEnv:
+        if episodes <= self.envs.num_envs:
+            return self.envs
+        assert self.make_copy is not None
+        while len(self._copies) < episodes - 1:
+            self._copies.append(self.make_copy())
+        assert isinstance(self.envs, SideBySide)
+        return SideBySide([*self.envs.envs, *self._copies[: episodes - 1]])
 
     def _require_metrics(self, batch: list[Rollout], info: Info) -> None:
         """Refuse a declared metric that the first episodes lack, as a misspelt one does."""
@@ -121,13 +126,13 @@ class EpisodeRunner:
                     "return None for it."
                 )
 
-    def _steps(self, policy: Predictor, obs: Any, episodes: int) -> Iterator[EnvStep]:
-        state, starts, ended = None, np.ones(self.envs.num_envs, bool), np.zeros(episodes, bool)
+    def _steps(self, policy: Predictor, envs: VecEnv, obs: Any, episodes: int) -> Iterator[EnvStep]:
+        state, starts, ended = None, np.ones(envs.num_envs, bool), np.zeros(episodes, bool)
         for _ in range(self.max_steps):
             actions, state = policy.predict(obs, state, starts, deterministic=self.deterministic)
-            next_obs, rewards, starts, infos = self.envs.step(actions)
+            next_obs, rewards, starts, infos = envs.step(actions)
             if self.render:
-                self.envs.render()
+                envs.render()
             yield EnvStep(obs, actions, rewards, starts, infos, next_obs)
             obs, ended = next_obs, ended | starts[:episodes]
             if ended.all():

@@ -15,7 +15,8 @@ from fastwam.envs.rendering import open_camera
 from fastwam.envs.tile import TileVecEnv
 from fastwam.envs.types import Env, Frame, Info, Reset, Step
 from fastwam.envs.video import VideoFile, VideoRecorder
-from fastwam.evaluation.runner import EpisodeRunner, OneEnv
+from fastwam.evaluation.runner import EpisodeRunner
+from fastwam.evaluation.side_by_side import SideBySide
 from fastwam.policies.policy import Predictor
 from fastwam.runs.seeds import own_randomness
 
@@ -36,7 +37,7 @@ class VideoWriter:
     def alone(self, policy: Predictor, env: Env) -> list[Path]:
         """Write a file per episode, and close `env`."""
         recorder = VideoRecorder(env, self.folder, self.resolution, self.fps, self.camera)
-        with closing(OneEnv(recorder)) as envs:
+        with closing(SideBySide([recorder])) as envs:
             runner = EpisodeRunner(envs, self.deterministic, self.max_steps)
             list(runner.play(policy, self.first_seed, self.episodes))
         return recorder.paths
@@ -54,7 +55,7 @@ class VideoWriter:
             return [self._write_grid(grid, cells) for _ in range(self.episodes)]
 
     def _record(self, playback: "_Playback", policy: Predictor, env: Env) -> None:
-        runner = EpisodeRunner(OneEnv(env), self.deterministic, self.max_steps)
+        runner = EpisodeRunner(SideBySide([env]), self.deterministic, self.max_steps)
         with closing(env), closing(open_camera(env, self.resolution, self.camera)) as camera:
             for seed in range(self.first_seed, self.first_seed + self.episodes):
                 with own_randomness(seed):

@@ -9,7 +9,7 @@ class Background:
     """Runs a job while its caller goes on. A copy or a pickle of it is an idle one."""
 
     def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(1, "learner")  # its thread starts with the first job
+        self._pool = ThreadPoolExecutor(1)  # its thread starts with the first job
         self._job: Future[None] | None = None
 
     def start(self, job: Callable[[], None]) -> None:

@@ -25,6 +25,7 @@ from fastwam.envs.types import Env
 from fastwam.envs.workers import WorkerVecEnv
 from fastwam.envs.wrappers import RoundedActions
 from fastwam.errors import InputError, suggest
+from fastwam.evaluation.side_by_side import can_play_side_by_side
 from fastwam.runs.signals import StopRequest
 from fastwam.training.layers import build_layer, build_simulator
 from fastwam.training.schedules import at_start, is_schedule
@@ -115,6 +116,17 @@ class EnvFactory:
 
     def evaluation_env(self) -> Env:
         return self.stack("eval_wrappers")[0]
+
+    def copier(self, env: Env, cleanup: ExitStack) -> Callable[[], Env] | None:
+        """Return what builds copies of an evaluation env, if they can play side by side with it.
+
+        Several tasks would need too many simulators, and a schedule would not reach the copies.
+        """
+        settings = (x for name in self.env["eval_wrappers"] for x in self.wrapper[name].items())
+        has_schedule = any(is_schedule(*setting) for setting in settings)
+        if self.tasks[1:] or has_schedule or self.is_real or not can_play_side_by_side(env):
+            return None
+        return lambda: cleanup.enter_context(closing(self.evaluation_env()))
 
     def training_envs(
         self,

@@ -18,7 +18,8 @@ from fastwam.envs.types import Env, Info, Reset, Step, Wrapper, layers_of
 from fastwam.envs.video import VideoRecorder
 from fastwam.errors import InputError
 from fastwam.evaluation.evaluator import Evaluator
-from fastwam.evaluation.runner import EpisodeRunner, OneEnv
+from fastwam.evaluation.runner import EpisodeRunner
+from fastwam.evaluation.side_by_side import SideBySide
 from fastwam.policies.policy import Policy
 from fastwam.policies.stored import read_policy
 from fastwam.runs.checkpoint import Checkpoint
@@ -150,10 +151,13 @@ class Setup:
         if video.episodes:
             open_camera(envs[0], video.resolution, video.camera).close()
 
-        played = (OneEnv(_EvaluationEnv(env, self.stop, on_reset)) for env in envs)
+        played = (SideBySide([_EvaluationEnv(env, self.stop, on_reset)]) for env in envs)
+        copier = self.factory.copier(envs[0], self.cleanup)
         return Evaluator(
             [
-                EpisodeRunner(env, rules.deterministic, rules.max_steps, task=task)
+                EpisodeRunner(
+                    env, rules.deterministic, rules.max_steps, task=task, make_copy=copier
+                )
                 for env, task in zip(played, self.factory.tasks, strict=True)
             ],
             self.settings.seed,

@@ -12,7 +12,8 @@ from fastwam.envs import EpisodeMonitor, GymEnv
 from fastwam.envs.contract import require_fixed_observations
 from fastwam.envs.rate import control_rate
 from fastwam.errors import InputError
-from fastwam.evaluation.runner import EpisodeRunner, OneEnv
+from fastwam.evaluation.runner import EpisodeRunner
+from fastwam.evaluation.side_by_side import SideBySide
 from fastwam.training.envs import EnvFactory
 from tests.toy import Counter
 
@@ -69,7 +70,7 @@ def recipe(names, **env):
 
 
 def play(names):
-    return list(EpisodeRunner(OneEnv(recipe(names).evaluation_env())).play(Idle(), 0, 2))[-1]
+    return list(EpisodeRunner(SideBySide([recipe(names).evaluation_env()])).play(Idle(), 0, 2))[-1]
 
 
 @pytest.mark.parametrize(
