@@ -23,7 +23,6 @@ algo:
   image_size: 84  # frames are resized to this square, or to [width, height]
   state_dims: null  # see only so many state values, from the first; null is all
   net_arch: [256, 256]  # between the encoders and the head
-  transformer: null  # [layers, width] generates the chunk as wavelet tokens
   batch_size: 128
   frame_batch_size: null  # with frames, a batch has so many observations, each several times over
   learning_rate: 2.0e-3

@@ -15,7 +15,6 @@ data:
 
 algo:
   net_arch: [256, 256, 256, 256]
-  transformer: [2, 64]  # layers, width
   batch_size: 64
   weight_decay: 0.05
   state_noise: 0.0

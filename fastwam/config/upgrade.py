@@ -3,6 +3,7 @@
 from copy import deepcopy
 
 from fastwam.config.nodes import Config
+from fastwam.policies.stored import stored_head
 from fastwam.runs.trust import RELEASED_SACS
 
 _OUR_SAC = "fastwam.agents.FastSAC"
@@ -24,6 +25,8 @@ def upgraded(stored: Config) -> Config:
         config["algo"]["_target_"] = _OUR_SAC
     if "check_every" not in stored["eval"] and config["algo"]["_target_"] == _OUR_SAC:
         sections.append((config["algo"], _RELEASED_SAC))
+    if "transformer" in (algo := config["algo"]) and "execute" in algo:
+        algo["head"] = stored_head(algo.get("head"), algo.pop("transformer"))
     for node in config["wrapper"].values():
         if (
             "version" not in stored["data"]

@@ -52,7 +52,6 @@ class BehaviourCloning(BaseAlgorithm):
         state_noise: float,
         net_arch: Sequence[int],
         execute: int,
-        transformer: Sequence[int] | None,
         head: Callable[..., Head] | None = None,
         encoder: Callable[[], nn.Module] | None = None,
         frame_batch_size: int | None = None,
@@ -87,7 +86,7 @@ class BehaviourCloning(BaseAlgorithm):
         self.is_updating = False
 
         self._setup_model()
-        network = ChunkNetwork(preprocessor.layout, net_arch, tokenizer, transformer, head, encoder)
+        network = ChunkNetwork(preprocessor.layout, net_arch, tokenizer, head, encoder)
         self.learner = network.to(self.device).train()
         self.policy = self.learner if average_rate == 1 else deepcopy(self.learner)
         self.optimizer = torch.optim.AdamW(

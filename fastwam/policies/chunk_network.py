@@ -20,7 +20,7 @@ class ChunkNetwork(nn.Module):
     """Maps what a policy sees to its head's features.
 
     Args:
-        transformer: (layers, width) makes the head a `TokenHead`, over `tokenizer`'s tokens.
+        tokenizer: For a `TokenHead`, which takes it in place of the chunk's shape.
         head: Takes the arguments of `Head`. None is a `RegressionHead`.
         encoder: Gives a module from (B, H, W, 3) bytes to (B, F). None is a `KeypointEncoder`.
     """
@@ -30,15 +30,13 @@ class ChunkNetwork(nn.Module):
         layout: Layout,
         net_arch: Sequence[int],
         tokenizer: WaveletActionProcessor | None,
-        transformer: Sequence[int] | None,
         head: Callable[..., Head] | None = None,
         encoder: Callable[[], nn.Module] | None = None,
     ) -> None:
         super().__init__()
-        for size in [*net_arch, *(transformer or ())]:
-            require_count("Each number in net_arch and transformer", size)
-        self.layout, self.tokenizer = layout, None if transformer is None else tokenizer
-        self.arguments = {"net_arch": net_arch, "transformer": transformer}
+        for size in net_arch:
+            require_count("Each number in net_arch", size)
+        self.layout, self.tokenizer = layout, tokenizer if takes_tokens(head) else None
         self.encoders = nn.ModuleList((encoder or KeypointEncoder)() for _ in layout.cameras)
         self.task = nn.Embedding(len(layout.tasks), _TASK_SIZE) if layout.tasks else None
         self.frame_features = layout.history * sum(_output_size(x, layout) for x in self.encoders)
@@ -48,7 +46,10 @@ class ChunkNetwork(nn.Module):
         for fan_in, fan_out in pairwise(sizes):
             self.trunk.extend([nn.Linear(fan_in, fan_out), nn.LayerNorm(fan_out), nn.ReLU()])
         self.feature_size = sizes[-1]
-        self.head = self._make_head(head or RegressionHead, self.feature_size, transformer)
+        shape = (layout.horizon, sum(layout.transformed.values()))
+        self.head = (head or RegressionHead)(sizes[-1], *[tokenizer] if self.tokenizer else shape)
+        transformer = self.head.sizes if isinstance(self.head, TokenHead) else None
+        self.arguments = {"net_arch": net_arch, "transformer": transformer}
 
     def encode(self, state: Tensor | None, views: Sequence[Tensor]) -> Tensor:
         """Join a (B, S) state with the features of each camera's (B, history, H, W, 3) frames."""
@@ -69,17 +70,11 @@ class ChunkNetwork(nn.Module):
             if callable(load := getattr(encoder, "load_pretrained", None)):
                 load()
 
-    def _make_head(
-        self, head: Callable[..., Head], features: int, transformer: Sequence[int] | None
-    ) -> Head:
-        shape = (features, self.layout.horizon, sum(self.layout.transformed.values()))
-        kind = getattr(head, "func", head)  # of a partial
-        takes_tokens = isinstance(kind, type) and issubclass(kind, TokenHead)
-        if self.tokenizer is None or transformer is None:
-            return RegressionHead(*shape) if takes_tokens else head(*shape)
-        if not takes_tokens and kind is not RegressionHead:
-            raise InputError("transformer is the size of head=tokens. Leave it null for this head.")
-        return (head if takes_tokens else TokenHead)(features, self.tokenizer, *transformer)
+
+def takes_tokens(head: Callable[..., Head] | None) -> bool:
+    """Say whether a head's class, or a partial of it, needs a tokenizer."""
+    kind = getattr(head, "func", head)
+    return isinstance(kind, type) and issubclass(kind, TokenHead)
 
 
 def _output_size(encoder: nn.Module, layout: Layout) -> int:

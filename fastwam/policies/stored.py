@@ -1,6 +1,6 @@
 """What a checkpoint holds of a policy, and the way back from those files to one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pkgutil import resolve_name
 from typing import Any
@@ -38,6 +38,7 @@ from fastwam.runs.trust import require_trusted
 from fastwam.tokenizer.processor import FILES, WaveletActionProcessor
 
 _BASE_WEIGHTS = "base_weights.pt"
+_REGRESSION_HEAD, _TOKEN_HEAD = "fastwam.imitation.RegressionHead", "fastwam.imitation.TokenHead"
 
 
 def policy_files(policy: Policy, stats: Stats | None) -> dict[str, Any]:
@@ -152,8 +153,9 @@ def _read_chunk_actor(
     device: torch.device,
 ) -> tuple[ChunkActor, Spec]:
     layout, stats = Layout(**checkpoint.read("layout.json")), stored_stats(checkpoint)
-    tokenizer, parts = stored_tokenizer(checkpoint), network_parts(algo)
-    network = ChunkNetwork(layout, tokenizer=tokenizer, **parts, **described["network"]).to(device)
+    sizes, tokenizer = described["network"], stored_tokenizer(checkpoint)
+    parts = network_parts({**algo, "head": stored_head(algo.get("head"), sizes["transformer"])})
+    network = ChunkNetwork(layout, sizes["net_arch"], tokenizer, **parts).to(device)
     network.load_state_dict(checkpoint.read(weights))
     actor = ChunkActor(network, Preprocessor(layout, stats))
     spec = actor.spec(*stored_spaces(checkpoint), described["execute"])
@@ -197,6 +199,18 @@ def network_parts(algo: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(f"algo.{name}={node} names no class. Did you mean {name}={node}?")
         parts[name] = _build({**node, "_partial_": True})
     return parts
+
+
+def stored_head(head: dict[str, Any] | None, transformer: Sequence[int] | None) -> Any:
+    """Return the head's config, given the (layers, width) that a stored file has beside it.
+
+    In formats 1 and 2, those sizes alone decide between regression and tokens.
+    """
+    is_plain = head is None or head["_target_"] in (_REGRESSION_HEAD, _TOKEN_HEAD)
+    if transformer is None:
+        return {"_target_": _REGRESSION_HEAD} if is_plain else head
+    sizes = dict(zip(("layers", "width"), transformer, strict=True))
+    return (head or {}) | sizes | ({"_target_": _TOKEN_HEAD} if is_plain else {})
 
 
 def _ranges(stats: Stats | None, layout: Layout) -> Arrays:

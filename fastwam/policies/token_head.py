@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fastwam.errors import require_number
+from fastwam.errors import require_count, require_number
 from fastwam.policies.heads import RegressionHead
 from fastwam.policies.transformer import Affine, Block, CachedBlock
 from fastwam.tokenizer import WaveletActionProcessor
@@ -31,6 +31,8 @@ class TokenHead(RegressionHead):
     turn it off where the demonstrations go two ways.
 
     Args:
+        layers: Of the transformer.
+        width: Likewise.
         cutoff: A deterministic chunk takes, of the tokens that are over this share as likely as
             the likeliest, the median by value. 1 takes the likeliest.
     """
@@ -46,10 +48,12 @@ class TokenHead(RegressionHead):
         width: int,
         cutoff: float = 1.0,
     ) -> None:
+        require_count("head.layers", layers)
+        require_count("head.width", width)
         require_number("head.cutoff", cutoff, 0.0, 1.0)
         assert tokenizer.time_horizon is not None and tokenizer.action_dim is not None
         super().__init__(features, tokenizer.time_horizon, tokenizer.action_dim)
-        self.tokenizer, self.cutoff = tokenizer, cutoff
+        self.tokenizer, self.cutoff, self.sizes = tokenizer, cutoff, [layers, width]
         self._known: dict[bytes, np.ndarray] = {}
         self.total = tokenizer.chunk_length
         self.start = tokenizer.vocab_size

@@ -21,6 +21,7 @@ from fastwam.evaluation.evaluator import Evaluator
 from fastwam.evaluation.held_out import HeldOutEvaluator
 from fastwam.imitation.trainer import BehaviourCloning
 from fastwam.policies.actors import ChunkActor
+from fastwam.policies.chunk_network import takes_tokens
 from fastwam.policies.layout import Layout
 from fastwam.policies.preprocessor import LazySamples, Preprocessor
 from fastwam.policies.stored import network_parts, stored_stats, stored_tokenizer
@@ -152,7 +153,7 @@ def _with_first_action(episodes: list[Episode], layout: Layout) -> tuple[list[Ep
 
 
 def _new_tokenizer(settings: TrainSettings, samples: LazySamples) -> WaveletActionProcessor | None:
-    if settings.algo["transformer"] is None:
+    if not takes_tokens(network_parts(settings.algo).get("head")):
         return None
     most = _TOKENIZER_VALUES // torch.numel(samples.chunks(np.arange(1)))
     return make_tokenizer(settings.tokenizer, samples.chunks(samples.steps.spaced(most)).numpy())

@@ -27,7 +27,7 @@ _LAYOUT = [
 ]
 # These are only defaults. A value that changes the network's shape is refused with the weights.
 _COLUMNS = _keys("data", "state_keys action_keys")
-_CHUNK_NETWORK = _keys("algo", "net_arch transformer head encoder execute")
+_CHUNK_NETWORK = _keys("algo", "net_arch head encoder execute")
 _STEP_NETWORK = _keys(
     "algo", "net_arch critic_arch layer_norm n_critics n_atoms latent_size policy policy_kwargs"
 )
@@ -112,7 +112,7 @@ def _kind(algo: Config) -> str:
     if not traits.imitates:
         return f"RL with {traits.algorithm.__name__}"
     head = (algo.get("head") or {}).get("_target_", "RegressionHead")
-    return f"imitation with a {'TokenHead' if algo['transformer'] else head.rpartition('.')[2]}"
+    return f"imitation with a {head.rpartition('.')[2]}"
 
 
 def _value(config: Config, key: str) -> Any:

@@ -17,8 +17,10 @@ from fastwam.data.episodes import Episode
 from fastwam.data.stats import SIDES, Stats
 from fastwam.data.tasks import distinct_tasks, stated_tasks, task_id
 from fastwam.errors import InputError, require_count, require_number, suggest
+from fastwam.policies.chunk_network import takes_tokens
 from fastwam.policies.layout import Layout
 from fastwam.policies.preprocessor import Preprocessor
+from fastwam.policies.stored import network_parts
 from fastwam.runs.files import read_json
 from fastwam.training.data import data_stats, make_transforms, read_stats
 
@@ -95,7 +97,7 @@ def imitation_stats(
     """Return the statistics from a file, from the tokenizer's folder, or else from the data."""
     normalizer, path = settings.normalizer, settings.normalizer.stats
     if settings.tokenizer.path is not None:
-        if settings.algo["transformer"] is None:
+        if not takes_tokens(network_parts(settings.algo).get("head")):
             raise InputError("tokenizer.path is set, but only algo=bc_tokens uses tokens.")
         path = path or _tokenizers_stats(Path(settings.tokenizer.path).expanduser(), layout)
     if layout.mode is None:

@@ -157,9 +157,9 @@ def test_the_training_clock_leaves_out_the_plot(cli):
 
 
 @pytest.mark.parametrize("name", ["run_v1", "run_v2", "bc_tokens_v1"])
-def test_loading_a_policy_imports_neither_hydra_nor_a_compiler(name):
+def test_loading_a_policy_imports_no_compiler_and_hydra_only_to_build_a_head(name):
     load = f"import sys, fastwam; fastwam.load_policy({str(FIXTURES / name)!r}).predict([0, 7])"
-    unwanted = "{'hydra', 'omegaconf', 'numba', 'torch._dynamo'}"
+    unwanted = {"numba", "torch._dynamo", *(() if "bc" in name else ("hydra", "omegaconf"))}
     code = f"{load}; print({unwanted} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 

@@ -17,7 +17,7 @@ def model(tmp_path):
         Layout(**sizes, **plain, state_dims=1, cameras=[], image_size=24, horizon=2), None
     )
     rates = {"learning_rate": 1e-2, "final_rate_share": 0.1, "weight_decay": 0, "state_noise": 0}
-    shape = {"batch_size": 32, "net_arch": [16], "execute": 1, "transformer": None}
+    shape = {"batch_size": 32, "net_arch": [16], "execute": 1}
     spaces = (Point().observation_space, Point().action_space)
     model = BehaviourCloning(preprocessor, *spaces, None, **rates, **shape)
     model.set_samples(
