@@ -16,7 +16,7 @@ from fastwam.runs.seeds import own_randomness
 from fastwam.training.envs import EnvFactory
 
 _LONG_EPISODE = 200  # agent steps
-_MANY_JOINTS = 17
+_SEVERAL_JOINTS, _MANY_JOINTS = 8, 17
 _DISCOUNTS = (0.95, 0.99)
 _HORIZONS = 10  # in an episode. With TD-MPC2's 5, a walker learns more slowly.
 
@@ -49,11 +49,12 @@ class Problem:
     def recipes(self) -> list[str]:
         """The names of those that suit it."""
         suits = {
-            "no_success": not self.has_success,
-            "long_episodes": (self.episode_steps or 0) > _LONG_EPISODE and not self.has_success,
-            "many_joints": self.action_size >= _MANY_JOINTS and not self.has_success,
+            "no_success": True,
+            "long_episodes": (self.episode_steps or 0) > _LONG_EPISODE,
+            "long_horizon": self.action_size >= _SEVERAL_JOINTS and self.discount == _DISCOUNTS[1],
+            "many_joints": self.action_size >= _MANY_JOINTS,
         }
-        return [name for name, is_suited in suits.items() if is_suited]
+        return [name for name, is_suited in suits.items() if is_suited and not self.has_success]
 
     @property
     def facts(self) -> dict[str, float]:

@@ -50,6 +50,18 @@ def test_the_discount_follows_from_the_episodes_length(env, wrappers, facts, tmp
     assert (problem.episode_steps, problem.has_success, problem.discount) == facts
 
 
+@pytest.mark.parametrize(
+    ("problem", "special"),
+    [
+        (Problem(1000, False, 3), []),
+        (Problem(1000, False, 8), ["long_horizon"]),
+        (Problem(500, False, 21), ["many_joints"]),
+    ],
+)
+def test_ant_and_the_humanoid_get_recipes_that_hopper_does_not(problem, special):
+    assert problem.recipes == ["no_success", "long_episodes", *special]
+
+
 def test_dmc_trains_under_its_recipe_and_the_users_own_settings(cli, opengl):
     film = ["video.episodes=1", "video.max_steps=3", "video.resolution=[32,32]"]
     cli.ok(
