@@ -42,14 +42,15 @@ def record(seed, length=40):
     return columns | dict(zip(CAMERAS, frames, strict=True))
 
 
-def write(root, episodes, task="Grasp the block", cameras=CAMERAS):
+def write(root, episodes, task="Grasp the block", cameras=CAMERAS, joints=JOINTS, fps=FPS):
     features = {
-        key: {"dtype": "float32", "shape": [3], "names": JOINTS} for key in ("action", STATE)
+        key: {"dtype": "float32", "shape": [len(joints)], "names": joints}
+        for key in ("action", STATE)
     }
-    features |= {key: {"dtype": "video", "shape": [32, 48, 3]} for key in cameras}
+    features |= {key: {"dtype": "video", "shape": episodes[0][key].shape[1:]} for key in cameras}
     if "intervention" in episodes[0]:
         features["intervention"] = {"dtype": "bool", "shape": [1]}
-    info = {"codebase_version": "v2.1", "fps": FPS, "chunks_size": 1000, "features": features}
+    info = {"codebase_version": "v2.1", "fps": fps, "chunks_size": 1000, "features": features}
     info["data_path"] = "data/episode_{episode_index:06d}.parquet"
     info["video_path"] = "videos/{video_key}/episode_{episode_index:06d}.mp4"
     for folder in ("meta", "data", *(f"videos/{key}" for key in cameras)):
@@ -67,5 +68,5 @@ def write(root, episodes, task="Grasp the block", cameras=CAMERAS):
             pq.write_table(table, root / info["data_path"].format(episode_index=index))
             for key in cameras:
                 path = root / info["video_path"].format(video_key=key, episode_index=index)
-                write_video(path, episode[key], FPS)
+                write_video(path, episode[key], fps)
     return root

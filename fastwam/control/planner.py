@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,17 @@ class Planner:
         lead: The steps that an answer may take. The next chunk is asked for so long before this one
             runs out.
         check_cameras: Raise where a camera is black or frozen.
+        executor: Runs the requests, by default on a thread. A simulator's can count its own time.
     """
 
     def __init__(
-        self, spec: Spec, ask: Ask, rate: float, lead: int, check_cameras: bool = True
+        self,
+        spec: Spec,
+        ask: Ask,
+        rate: float,
+        lead: int,
+        check_cameras: bool = True,
+        executor: Executor | None = None,
     ) -> None:
         self._spec, self._ask, self._rate, self._lead = spec, ask, rate, lead
         self._sensors = Sensors(spec, round(_FROZEN_SECONDS * rate) if check_cameras else None)
@@ -40,7 +47,7 @@ class Planner:
         ]
         self._history: deque[Observation] = deque(maxlen=spec["history"])
         self._plan = np.empty((0, 0))  # from this step on
-        self._pool = ThreadPoolExecutor(1)
+        self._pool = executor or ThreadPoolExecutor(1)
         self._request: Future[np.ndarray] | None = None
         self._last: np.ndarray | None = None  # command
         self._step = self._asked_at = self._ask_at = self._late_answers = 0
