@@ -17,7 +17,6 @@ TASKS = {
     "pusht": (PUSHT, ["env=pusht"]),
     "pusht_frames": (PUSHT, ["env=pusht", "algo.frames=true"]),
     "door": (DOOR, ADROIT),
-    "door_all": (DOOR, [*ADROIT, "data.allow=[failures]"]),
 }
 FILES = {
     "flow": ["algo/flow.yaml", "head/flow.yaml"],
@@ -31,10 +30,17 @@ SEEDS = {
     ("pusht", "bc"): [0],
     ("pusht_frames", "flow"): [0],
     ("door", "bc"): [0, 1, 2],
-    ("door_all", "bc"): [0, 1, 2],
+    ("door", "flow"): [0, 1, 2],
 }
+
+
+def recipe(task: str, algo: str) -> str:
+    frames = ["recipes/flow/frames.yaml"] if task == "pusht_frames" else []
+    return digest("algo/bc.yaml", *FILES[algo], *frames)
+
+
 JOBS = [
-    {"task": task, "algo": algo, "seed": seed, "recipe": digest("algo/bc.yaml", *FILES[algo])}
+    {"task": task, "algo": algo, "seed": seed, "recipe": recipe(task, algo)}
     for (task, algo), seeds in SEEDS.items()
     for seed in seeds
 ]

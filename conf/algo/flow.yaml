@@ -7,7 +7,7 @@ defaults:
   - override /head: flow
   - override /normalizer: zscore
 
-steps: 30_000
+steps: 30_000  # a set of under 25,000 steps gets fewer
 eval:
   every: 5_000
 data:

@@ -4,7 +4,7 @@ An algorithm's file lists its folder of `conf/recipes/` among its defaults, so a
 from it has those recipes too, beneath its own values.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,10 +18,16 @@ from fastwam.config.request import Request
 from fastwam.config.tasks import task_names
 
 
-def with_recipes(request: Request, names: Sequence[str], facts: Mapping[str, float]) -> Request:
+def with_recipes(
+    request: Request,
+    names: Sequence[str],
+    facts: Mapping[str, float],
+    demonstrated_steps: Callable[[], int],
+) -> Request:
     """Compose the config again with those recipes, which the user's own settings still override.
 
     A recipe reads one of `facts` as `${problem:NAME}`, or a multiple of it as `${problem:NAME,20}`.
+    `demonstrated_steps` reads the data, so it is called only if a setting still depends on it.
     """
     hydra, chosen = HydraConfig.get(), []
     for key in (key for key in hydra.runtime.choices if key.startswith("recipes/")):
@@ -37,6 +43,11 @@ def with_recipes(request: Request, names: Sequence[str], facts: Mapping[str, flo
         "per_task", lambda n, least=0: max(n * tasks, least), replace=True
     )
     OmegaConf.register_new_resolver("problem", lambda name, n=1: facts[name] * n, replace=True)
+    OmegaConf.register_new_resolver(
+        "per_demonstrated_step",
+        lambda n, least, most: min(max(round(n * demonstrated_steps()), least), most),
+        replace=True,
+    )
     typed: Any = OmegaConf.to_container(hydra.overrides.task)  # unresolved, or secrets would show
     composed = Request.from_hydra(compose(hydra.job.config_name, [*chosen, *typed]))
     before = dict(flatten(request.config))

@@ -118,6 +118,10 @@ def explain(error: Exception) -> str:
         return f"{group}={option} is unknown. {suggest(option, error.options)}"
     if isinstance(error, MissingMandatoryValue):
         return f"{error.full_key}= is required."
+    inner: BaseException | None = error
+    while inner := inner and inner.__context__:
+        if isinstance(inner, InputError):  # from a resolver of ours
+            return str(inner)
     cause: Any = error.__cause__
     if isinstance(cause, OmegaConfBaseException) and "not in struct" in str(cause):
         parent = cause.parent_node if isinstance(cause.parent_node, DictConfig) else {}

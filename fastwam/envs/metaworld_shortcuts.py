@@ -1,6 +1,8 @@
 """Cheaper ways to the same numbers, for the parts of Meta-World's step that outweigh its physics.
 
-Each is set on one simulator, so upstream's own envs in the same process stay as they are.
+Each is set on one simulator, so upstream's own envs in the same process stay as they are. The
+rewards are 50 functions of upstream's that call its helpers by their global names, so each
+simulator gets copies that find ours. Without them, a step of pick-place takes 1.6 times as long.
 """
 
 import math

@@ -1,17 +1,22 @@
 """Completes a training config with what follows from it: recipes, a parent's settings, wrappers."""
 
+import logging
+from functools import cache, partial
 from pathlib import Path
 
 from omegaconf import DictConfig
 
 from fastwam.agents.hindsight import GOAL_KEYS
+from fastwam.config.data import DataSettings
 from fastwam.config.nodes import Config, is_under
 from fastwam.config.recipes import with_recipes
 from fastwam.config.request import Request
+from fastwam.config.settings import parse
 from fastwam.config.sweep import recording_refusal
 from fastwam.config.tasks import task_names
 from fastwam.errors import InputError
 from fastwam.training.agents import AlgorithmTraits
+from fastwam.training.data import read_pooled
 from fastwam.training.distillation import adopt_teachers_env
 from fastwam.training.envs import EnvFactory, with_wrappers
 from fastwam.training.fine_tuning import add_parents_data
@@ -34,7 +39,8 @@ def _completed(request: Request) -> Request:
         raise InputError(f"env.{next(iter(env))} is set, but there is no env._target_ to build.")
     adopt_teachers_env(request)  # its tasks choose the recipes
     problem = _problem(request.config)
-    request = with_recipes(request, _recipes(request.config, parent, problem), problem.facts)
+    names, data = _recipes(request.config, parent, problem), request.config["data"]
+    request = with_recipes(request, names, problem.facts, cache(partial(_demonstrated_steps, data)))
     adopt_teachers_env(request)
     if parent is not None:
         parent.copy_settings_into(request)
@@ -60,6 +66,15 @@ def _completed(request: Request) -> Request:
     return request
 
 
+def _demonstrated_steps(data: Config) -> int:
+    """Count them without a word, as the run reads the data again and then says what it finds."""
+    logging.disable(logging.WARNING)
+    try:
+        return sum(episode.length for episode in read_pooled(parse(DataSettings, data), False))
+    finally:
+        logging.disable(logging.NOTSET)
+
+
 def _problem(config: Config) -> Problem:
     """Look at the env of a new run that learns from rewards."""
     if not config["env"] or config["resume"] or AlgorithmTraits.of(config["algo"]).imitates:
@@ -77,4 +92,6 @@ def _recipes(config: Config, parent: Parent | None, problem: Problem) -> list[st
     reward = config["reward"] if isinstance(config["reward"], dict) else {}
     has_help = config["data"]["path"] or reward.get("path") or reward.get("signal") == "success"
     names += [] if names or has_help or not problem.has_success else ["one_task"]
-    return ["discount", *problem.recipes, *names]
+    of_data = ["data_size"] if config["data"]["path"] and not config["resume"] else []
+    of_data += ["frames"] if config["algo"].get("frames") else []
+    return ["discount", *problem.recipes, *of_data, *names]

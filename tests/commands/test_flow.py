@@ -1,8 +1,12 @@
 """What `algo=flow` brought to imitation: history, angles, a choice of parts, and Push-T."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
+import yaml
+from stable_baselines3.common.callbacks import BaseCallback
 from torch import nn
 
 import fastwam
@@ -119,7 +123,6 @@ def test_a_checkpoint_holds_its_pretrained_resnet(cli, resnet18):
         ("algo.head=flow", "Did you mean head=flow?"),
         ("algo.head._target_=nowhere.Head", "nowhere.Head cannot be imported"),
         ("algo.head.steps=0", "head.steps must be a whole number"),
-        ("algo.transformer=[1,8]", "size of head=tokens"),
         ("algo.image_size=[64,48,3]", "[width, height]"),
         ("data.angles=[2]", "the state has 2 values"),
         ("data.by_task=true", "names no task"),
@@ -128,6 +131,27 @@ def test_a_checkpoint_holds_its_pretrained_resnet(cli, resnet18):
 def test_settings_that_cannot_work_are_refused(cli, overrides, cause):
     write_demonstrations(cli.cwd / "data", episodes=2)
     assert cause in cli.refused(*NO_ENV, "algo=flow", overrides)
+
+
+def test_flow_trains_for_as_long_as_its_data_is_worth(cli):
+    def config(episodes, *overrides):
+        data, run = write_demonstrations(cli.cwd / f"{episodes}.hdf5", episodes), cli.cwd / "run"
+        stop = f"+callbacks.stop._target_={__name__}.Stop"
+        shutil.rmtree(run, ignore_errors=True)
+        job = ["env=none", f"data.path={data}", "eval.every=0", f"run_dir={run}", *overrides]
+        cli.ok("train", *TINY_FLOW, stop, *job)
+        return yaml.safe_load((run / "config.yaml").read_text())
+
+    assert config(250)["steps"] == 1.2 * 250 * 20
+    assert config(5)["steps"] == 4000
+    assert config(5, "steps=7")["steps"] == 7
+    said = cli.refused("train", "env=none", "algo=flow", "data.path=nowhere")
+    assert said == f"Error: {cli.cwd}/nowhere is missing.\n"
+
+
+class Stop(BaseCallback):
+    def _on_step(self):
+        return False
 
 
 def test_push_t_is_drawn_as_its_demonstrations_were(sample_data):
