@@ -62,7 +62,7 @@ def begin_record(
     """Make the first changes to the folder, now that the settings have proved good."""
     folder, algorithm = run.setup.folder, type(run.agent).__name__
     if plan.is_own:
-        remember_as_own(plan.config, request.search_path)
+        remember_as_own(plan.config)
     record = provenance(request.command, request.search_path)
     if had_begun := plan.continues and folder.provenance.exists():
         folder.add_resumption(record)  # first, so that a full disk leaves the result as it was

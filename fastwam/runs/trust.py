@@ -30,18 +30,18 @@ def require_trusted(
     in_use = config if groups is None else {group: config[group] for group in groups}
     if not is_own(config) and (unknown := untrusted_names(in_use, search_path)):
         raise InputError(
-            f"{source} names {', '.join(sorted(unknown))}, which no config on the search path "
-            "does. Loading it may run code. Add your project's --config-dir or, if you trust "
-            "its author, pass trust=true."
+            f"{source} names {', '.join(sorted(unknown))}, and loading it would import that "
+            "code. If it is your project's, add that project's --config-dir. If you trust its "
+            "author, pass trust=true (trust=True in Python)."
         )
 
 
-def remember_as_own(config: Mapping[str, Any], search_path: Iterable[str]) -> None:
-    """Note that the user has asked for this very config, if only that could vouch for it.
+def remember_as_own(config: Mapping[str, Any]) -> None:
+    """Note that the user has asked for this very config, if it names code that we do not ship.
 
     The note is in the user's cache, where no checkpoint from elsewhere can bring one along.
     """
-    if untrusted_names(config, search_path):
+    if untrusted_names(config, ()):
         try:
             _note(config).parent.mkdir(parents=True, exist_ok=True)
             _note(config).touch()

@@ -77,7 +77,8 @@ def test_a_term_in_the_loss_takes_effect_and_its_run_resumes_exactly(cli):
     assert (whole["actor.weight0"] - stock["actor.weight0"]).abs().max() > 1e-3
 
     assert cli.start(*job, *fault("SIGTERM", 77, "sent"), "run_dir=broken").wait().code == 143
-    cli.ok("train", "--config-dir=conf", "resume=broken")
+    cli.ok("train", "resume=broken")  # one's own run needs no --config-dir
+    cli.ok("eval", "checkpoint=broken", "episodes=1", "video.episodes=0")
     assert_same_run(cli, "broken", "whole")
     assert "rollout/effort" in history(cli, "broken")[1]
 
