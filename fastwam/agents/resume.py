@@ -12,7 +12,7 @@ from fastwam.agents.state import capture, capture_attributes, restore
 from fastwam.runs.seeds import generator_states, set_generator_states
 
 # These settings may change on resuming, and `learn` remakes the noise before it can be restored.
-_APART = ("learning_rate", "lr_schedule", "exploring", "action_noise")
+_APART = ("learning_rate", "lr_schedule", "exploration_settings", "action_noise")
 
 
 class AgentState:

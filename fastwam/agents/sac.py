@@ -106,8 +106,8 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         **kwargs: Any,
     ) -> None:
         kwargs["policy_kwargs"] = checked_policy_kwargs(kwargs.get("policy_kwargs"))
-        self.networks, self.encoding = NetworkSettings(), EncoderSettings()
-        self.exploring = ExplorationSettings()
+        self.network_settings, self.encoder_settings = NetworkSettings(), EncoderSettings()
+        self.exploration_settings = ExplorationSettings()
         self._take_settings(kwargs)
         self.critic_reduction, self.weight_decay = critic_reduction, weight_decay
         self.policy_delay, self.update_burst = policy_delay, update_burst
@@ -175,7 +175,7 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         self, rewards: np.ndarray, terminal: ArrayLike, tasks: ArrayLike = 0
     ) -> None:
         """Widen the critics' range for rewards that reach a buffer by another way than the env."""
-        self.policy.head.observe(rewards, terminal, tasks)
+        self.policy.head.widen_support(rewards, terminal, tasks)
 
     def state_dict(self) -> dict[str, Any]:
         """Return what resuming needs beside the parameters, the buffer and SB3's own counters."""
@@ -260,9 +260,9 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
             self._hindsight.check_step(replay_buffer, infos)
 
     def _take_settings(self, arguments: dict[str, Any]) -> None:
-        self.networks = self.networks.updated_from(arguments)
-        self.encoding = self.encoding.updated_from(arguments)
-        self.exploring = self.exploring.updated_from(arguments)
+        self.network_settings = self.network_settings.updated_from(arguments)
+        self.encoder_settings = self.encoder_settings.updated_from(arguments)
+        self.exploration_settings = self.exploration_settings.updated_from(arguments)
 
     def _setup_model(self) -> None:
         self._take_settings(dict(vars(self)))  # SB3's `load` sets its keywords as attributes
@@ -282,15 +282,17 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         ).log()
         self.temperature_optimizer = FusedAdamW([self.log_ent_coef])
         self.task_weights = [1.0] * self.policy.tasks
-        self.exploration = Exploration(self.exploring, self.n_envs, action_size)
+        self.exploration = Exploration(self.exploration_settings, self.n_envs, action_size)
 
     def _setup_networks(self) -> None:
-        networks, has_frames = self.networks, bool(frame_keys(self.observation_space))
+        networks, has_frames = self.network_settings, bool(frame_keys(self.observation_space))
         largest_product = self.batch_size * max(networks.critic_arch or networks.net_arch) ** 2
         can_compile = self.compiled and not has_frames
         dtype = resolve_precision(self.precision, self.device, largest_product, can_compile)
         self.policy_kwargs |= asdict(networks) | {"gamma": self.gamma, "hidden_dtype": dtype}
-        self.policy_kwargs |= {"latent_size": self.encoding.latent_size} if has_frames else {}
+        self.policy_kwargs |= (
+            {"latent_size": self.encoder_settings.latent_size} if has_frames else {}
+        )
         if self.replay_buffer_class is None:
             self.replay_buffer = self.make_buffer(self.buffer_size, self.n_envs)
             self._setup_lr_schedule()
@@ -306,7 +308,7 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         self.actor_optimizer = FusedAdamW(policy.actor.parameters(), self.weight_decay)
         self.critic_optimizer = FusedAdamW(policy.critic.parameters(), self.weight_decay)
         if has_frames:
-            dynamics = policy.dynamics.parameters() if self.encoding.dynamics_weight else ()
+            dynamics = policy.dynamics.parameters() if self.encoder_settings.dynamics_weight else ()
             trained = [*policy.encoder.parameters(), *dynamics]
             self.encoder_optimizer = FusedAdamW(trained, self.weight_decay)
 

@@ -130,7 +130,7 @@ def checked_policy_kwargs(given: Mapping[str, Any] | None) -> dict[str, Any]:
 
 def check_settings(model: "FastSAC") -> None:
     check_observations(type(model).__name__, model.observation_space)
-    _check_critic_only(model.networks.critic_only or (), model.observation_space)
+    _check_critic_only(model.network_settings.critic_only or (), model.observation_space)
     if model.use_sde or model.target_update_interval != 1:
         raise InputError("FastSAC has neither use_sde nor target_update_interval.")
     if model.critic_reduction not in _CRITIC_REDUCTIONS:
@@ -143,7 +143,7 @@ def check_settings(model: "FastSAC") -> None:
     for name in ("demonstration_share", "hindsight_share"):
         require_number(name, getattr(model, name), 0.0, 1.0)
     require_number("actor_average_rate", model.actor_average_rate, 1e-9, 1.0)
-    if model.networks.n_atoms > 1 and model.gamma >= 1:
+    if model.network_settings.n_atoms > 1 and model.gamma >= 1:
         raise InputError("gamma must be below 1 to bound the values, unless n_atoms is 1.")
     if model.hindsight_share and model.replay_buffer_class is not None:
         raise InputError("Hindsight needs our own buffer, and takes no replay_buffer_class.")

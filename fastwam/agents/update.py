@@ -19,7 +19,7 @@ from fastwam.nn import AddGaussianNoise, consistency_loss, momentum_update, rand
 from fastwam.nn.adamw import FusedAdamW
 from fastwam.policies.sac import FastSACPolicy
 
-COST_HALVED = 500  # actor updates, after which half of `action_cost` is left
+ACTION_COST_HALF_LIFE = 500  # actor updates, after which half of `action_cost` is left
 
 
 class Batch(NamedTuple):
@@ -38,12 +38,12 @@ class SACUpdate:
     """The part of `FastSAC` that learns from a batch. That class explains the settings."""
 
     policy: FastSACPolicy
-    log_ent_coef: Tensor  # of each task
+    log_ent_coef: Tensor  # of each task; SB3 says ent_coef for the temperature
     actor_optimizer: FusedAdamW
     critic_optimizer: FusedAdamW
     encoder_optimizer: FusedAdamW
     temperature_optimizer: FusedAdamW
-    encoding: EncoderSettings
+    encoder_settings: EncoderSettings
     learns_temperature: bool
     target_entropy: Any
     tau: float
@@ -60,7 +60,9 @@ class SACUpdate:
             outputs = policy.critic_target.forward(torch.cat([next_obs, next_actions], -1))
             prediction = self._reduce(*policy.head.read(outputs))
             entropy_bonus = -self._temperature(batch) * log_prob
-            target = policy.head.backup(prediction, batch.rewards, batch.discounts, entropy_bonus)
+            target = policy.head.td_target(
+                prediction, batch.rewards, batch.discounts, entropy_bonus
+            )
         outputs = policy.critic.forward(torch.cat([batch.observations, batch.actions], -1))
         return policy.head.loss(outputs, target)
 
@@ -69,9 +71,8 @@ class SACUpdate:
 
         `actions`, (B, A), are the actor's own draws, and `log_prob` is (B, 1).
         """
-        outputs = self.policy.critic.forward(torch.cat([batch.observations, actions], -1))
-        _, values = self.policy.head.read(outputs)
-        weight = self.action_cost / (1 + self.actor_optimizer.steps / COST_HALVED)
+        values = self.policy.q_values(batch.observations, actions)
+        weight = self.action_cost / (1 + self.actor_optimizer.steps / ACTION_COST_HALF_LIFE)
         cost = weight * actions.square().sum(-1, keepdim=True)
         return (self._temperature(batch) * log_prob + cost - self._reduce(values, values)).mean()
 
@@ -81,11 +82,11 @@ class SACUpdate:
         logged: dict[str, Tensor] = {}
         if policy.has_frames:
             batch, logged = self._encode(batch)
-            rates[self.encoder_optimizer] = self.encoding.encoder_rate_share * learning_rate
-        auxiliary = self.encoding.dynamics_weight * logged.get("dynamics_loss", 0.0)
+            rates[self.encoder_optimizer] = self.encoder_settings.encoder_rate_share * learning_rate
+        auxiliary = self.encoder_settings.dynamics_weight * logged.get("dynamics_loss", 0.0)
         logged["critic_loss"] = self.critic_loss(batch)
-        _descend(logged["critic_loss"] + auxiliary, rates)
-        policy.critic_target.move_towards(policy.critic, self.tau)
+        _optimizer_step(logged["critic_loss"] + auxiliary, rates)
+        policy.critic_target.polyak_update(policy.critic, self.tau)
         if policy.has_frames:
             momentum_update(policy.encoder_target, policy.encoder, 1 - self.tau)
         if n_updates % self.policy_delay == 0:
@@ -97,8 +98,8 @@ class SACUpdate:
         policy, temperature = self.policy, self._temperature(batch)
         actions, log_prob = policy.sample(batch.observations, batch.noise)
         loss = self.actor_loss(batch, actions, log_prob)
-        _descend(loss, {self.actor_optimizer: learning_rate})
-        policy.actor_average.move_towards(policy.actor, self.actor_average_rate)
+        _optimizer_step(loss, {self.actor_optimizer: learning_rate})
+        policy.actor_average.polyak_update(policy.actor, self.actor_average_rate)
 
         entropy = -log_prob.detach()
         if self.learns_temperature:
@@ -108,7 +109,7 @@ class SACUpdate:
 
     def _encode(self, batch: Batch) -> tuple[Batch, dict[str, Tensor]]:
         """Replace the frames with the latents of shifted ones, and return any auxiliary loss."""
-        policy, settings = self.policy, self.encoding
+        policy, settings = self.policy, self.encoder_settings
         obs, next_obs, losses = batch.observations, batch.next_observations, {}
         frames, following = (
             random_shift(policy.frames(x), settings.shift) for x in (obs, next_obs)
@@ -136,12 +137,12 @@ class SACUpdate:
         return predictions.take_along_dim(values.argmin(0, keepdim=True), 0)[0]
 
 
-def _descend(loss: Tensor, rates: Mapping[FusedAdamW, Tensor]) -> None:
+def _optimizer_step(loss: Tensor, rates: Mapping[FusedAdamW, Tensor]) -> None:
     """Take a step of each optimiser, at its learning rate."""
-    parameters = [parameter for optimizer in rates for parameter in optimizer.targets]
+    parameters = [parameter for optimizer in rates for parameter in optimizer.params]
     gradients = torch.autograd.grad(loss, parameters)
     for optimizer, learning_rate in rates.items():
-        count = len(optimizer.targets)
+        count = len(optimizer.params)
         optimizer.step(gradients[:count], learning_rate)
         gradients = gradients[count:]
 

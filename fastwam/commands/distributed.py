@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def leading(run: Run) -> Iterator[None]:
+def as_rank_zero(run: Run) -> Iterator[None]:
     """Have the workers, if there are any, build the same run and work for it during a block."""
     _, size = workers.world()
     if size == 1:
@@ -54,14 +54,14 @@ def leading(run: Run) -> Iterator[None]:
                 workers.dismiss()
 
 
-def send_workers_home() -> None:
+def shut_down_workers() -> None:
     """Tell the workers, if there are any, that there is no run to work for."""
     if workers.world()[1] > 1:
         with workers.process_group():
             workers.announce(None)
 
 
-def work() -> None:
+def run_worker() -> None:
     """Wait for the run, which also answers the stop signals for every process."""
     with ExitStack() as cleanup, workers.process_group():
         if (announced := workers.announce()) is None:

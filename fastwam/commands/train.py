@@ -11,7 +11,7 @@ import torch
 from omegaconf import DictConfig
 from stable_baselines3.common.callbacks import BaseCallback
 
-from fastwam.commands.distributed import leading, send_workers_home, work
+from fastwam.commands.distributed import as_rank_zero, run_worker, shut_down_workers
 from fastwam.commands.next_steps import summary
 from fastwam.commands.run_record import (
     begin_record,
@@ -58,8 +58,8 @@ _TIE_BREAK = 1e-6  # far less than one episode's share of success
 
 def main(cfg: DictConfig) -> float | None:
     """Return the last evaluation's `objective`, or None if evaluation is off."""
-    if workers.world()[0]:
-        work()
+    if workers.world()[0]:  # under torchrun, every rank but 0
+        run_worker()
         return None
     request = read_request(cfg)
     return train(request) if request.sweep_dir is None else run_job(train, request)
@@ -77,12 +77,12 @@ def train(request: Request) -> float | None:
         plan = plan_run(request)  # again, now that no other process can be changing the folder
         if plan.continues and not plan.changes and folder.read_result().get("status") == "finished":
             print(f"{folder.path} has already finished. A larger steps= extends it.")
-            send_workers_home()
+            shut_down_workers()
             return _objective(folder.read_result(), settings)
 
         with ExitStack() as envs:
             setup = Setup(plan.config, settings, folder, open_last(folder, plan), envs)
-            with leading(run := build_run(setup)):
+            with as_rank_zero(run := build_run(setup)):
                 logger = learn(run, plan, request, run_log, cleanup)
         checkpoint = open_best(folder) or Checkpoint.open(folder.last)
         if isinstance(run.evaluator, HeldOutEvaluator) and settings.eval.every:

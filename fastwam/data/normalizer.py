@@ -246,7 +246,9 @@ def _field(
             )
     for kind, where in (("constant", field.constant), ("nearly constant", field.nearly_constant)):
         if where:
-            log.info("%s.%s is %s in dimensions %s.", side, key, kind, where)
+            log.info(
+                "%s.%s is %s in dimensions %s, which are not magnified.", side, key, kind, where
+            )
     return field
 
 

@@ -60,7 +60,7 @@ def export_sb3(
 
 
 def _as_stock_sac(ours: FastSAC, env: SpacesOnlyEnv) -> SAC:
-    networks = ours.networks
+    networks = ours.network_settings
     if type(ours.policy) is not FastSACPolicy:
         name = type(ours.policy).__name__
         raise InputError(f"Stock SB3's SAC would not act as {name} does. Try format=onnx.")

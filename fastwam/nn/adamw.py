@@ -18,25 +18,25 @@ class FusedAdamW(nn.Module):
     def __init__(self, parameters: Iterable[Tensor], weight_decay: float = 0.0) -> None:
         super().__init__()
         self.weight_decay = weight_decay
-        self.targets = list(parameters)
-        self.means = [torch.zeros_like(target) for target in self.targets]
-        self.squares = [torch.zeros_like(target) for target in self.targets]
+        self.params = list(parameters)
+        self.means = [torch.zeros_like(param) for param in self.params]
+        self.squares = [torch.zeros_like(param) for param in self.params]
         for index, (mean, square) in enumerate(zip(self.means, self.squares, strict=True)):
             self.register_buffer(f"mean{index}", mean)
             self.register_buffer(f"square{index}", square)
-        self.register_buffer("steps", torch.zeros((), device=self.targets[0].device))
+        self.register_buffer("steps", torch.zeros((), device=self.params[0].device))
 
     @torch.no_grad()
     def step(self, gradients: Iterable[Tensor], learning_rate: float | Tensor) -> None:
         """Update the parameters in place. A CUDA graph needs the learning rate as a tensor."""
         steps = self.steps.add_(1)
         torch._fused_adamw_(
-            self.targets,
+            self.params,
             [gradient.contiguous() for gradient in gradients],  # it takes no account of strides
             self.means,
             self.squares,
             [],
-            [steps] * len(self.targets),
+            [steps] * len(self.params),
             lr=learning_rate,
             beta1=0.9,
             beta2=0.999,

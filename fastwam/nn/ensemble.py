@@ -63,6 +63,6 @@ class EnsembleMLP(nn.Module):
         return [tensor for layer in self.layers for tensor in layer]
 
     @torch.no_grad()
-    def move_towards(self, other: "EnsembleMLP", rate: float) -> None:
+    def polyak_update(self, other: "EnsembleMLP", rate: float) -> None:
         """Move each parameter, in place, that share of the way to `other`'s."""
         torch._foreach_lerp_(self.tensors(), other.tensors(), rate)

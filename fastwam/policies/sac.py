@@ -151,14 +151,22 @@ class FastSACPolicy(BasePolicy):
         for actor in (self.actor, self.actor_average) if self.tasks > 1 else ():
             actor.layers[0][0][:, -self.tasks :] *= factor
 
+    def q_values(self, obs: Tensor, actions: Tensor) -> Tensor:
+        """Return each critic's value of (B, O) observations and (B, A) actions, as (E, B, 1)."""
+        return self.head.read(self.critic.forward(torch.cat([obs, actions], -1)))[1]
+
+    def get_action_dist_params(self, obs: Tensor, acting: bool = False) -> tuple[Tensor, Tensor]:
+        """Return the mean and the log deviation of the actor's Gaussian, before its tanh."""
+        mean, log_std = self.actor.forward(obs[:, -self.actor_size :], acting)[0].chunk(2, -1)
+        return mean, log_std.clamp(*_LOG_STD_RANGE)
+
     def sample(self, obs: Tensor, noise: Tensor, acting: bool = False) -> tuple[Tensor, Tensor]:
         """Draw from the squashed Gaussian, for (B, O) observations and (B, A) standard noise.
 
         Returns:
             The actions, (B, A), and their log-probabilities, (B, 1).
         """
-        mean, log_std = self.actor.forward(obs[:, -self.actor_size :], acting)[0].chunk(2, -1)
-        log_std = log_std.clamp(*_LOG_STD_RANGE)
+        mean, log_std = self.get_action_dist_params(obs, acting)
         actions = (mean + log_std.exp() * noise).tanh()
         gaussian = -0.5 * noise.square() - log_std - 0.5 * math.log(2 * math.pi)
         log_prob = gaussian - (1 - actions.square() + _EPSILON).log()

@@ -18,10 +18,10 @@ class ScalarHead(nn.Module):
     size = 1
     horizon = math.inf
 
-    def observe(self, rewards: ArrayLike, terminal: ArrayLike, tasks: ArrayLike = 0) -> None:
+    def widen_support(self, rewards: ArrayLike, terminal: ArrayLike, tasks: ArrayLike = 0) -> None:
         """Take note of rewards that the env gave."""
 
-    def forget(self) -> None:
+    def reset_support(self) -> None:
         """Forget those rewards."""
 
     def rescale(self, rewards: np.ndarray, discounts: np.ndarray, tasks: Any = 0) -> np.ndarray:
@@ -32,7 +32,9 @@ class ScalarHead(nn.Module):
         """Return the predictions, (E, B, N), and the values that they stand for, (E, B, 1)."""
         return outputs, outputs
 
-    def backup(self, prediction: Tensor, reward: Tensor, discount: Tensor, bonus: Tensor) -> Tensor:
+    def td_target(
+        self, prediction: Tensor, reward: Tensor, discount: Tensor, bonus: Tensor
+    ) -> Tensor:
         """Return the target for `reward + discount * (prediction + bonus)`: (B, N)."""
         return reward + discount * (prediction + bonus)
 
@@ -66,13 +68,13 @@ class CategoricalHead(ScalarHead):
     def set_extra_state(self, state: Tensor) -> None:
         self.low, self.high = np.reshape(state.tolist(), (2, -1))
 
-    def observe(self, rewards: ArrayLike, terminal: ArrayLike, tasks: ArrayLike = 0) -> None:
+    def widen_support(self, rewards: ArrayLike, terminal: ArrayLike, tasks: ArrayLike = 0) -> None:
         values = np.multiply(rewards, np.where(terminal, 1.0, self.horizon))
         owners = np.broadcast_to(tasks, values.shape)
         np.minimum.at(self.low, owners, values)
         np.maximum.at(self.high, owners, values)
 
-    def forget(self) -> None:
+    def reset_support(self) -> None:
         self.low[:], self.high[:] = np.inf, -np.inf
 
     def rescale(self, rewards: np.ndarray, discounts: np.ndarray, tasks: Any = 0) -> np.ndarray:
@@ -86,7 +88,9 @@ class CategoricalHead(ScalarHead):
         probabilities = outputs.softmax(-1)
         return probabilities, (probabilities * self.atoms).sum(-1, keepdim=True)
 
-    def backup(self, prediction: Tensor, reward: Tensor, discount: Tensor, bonus: Tensor) -> Tensor:
+    def td_target(
+        self, prediction: Tensor, reward: Tensor, discount: Tensor, bonus: Tensor
+    ) -> Tensor:
         last = self.size - 1
         moved = reward + discount * (self.atoms + bonus)
         position = (moved * (last / self.horizon)).clamp(0, last)

@@ -144,4 +144,4 @@ def start_from(parent: Policy, network: nn.Module) -> None:
     else:
         load_weights(network, parent.actor.network)
     if isinstance(network, FastSACPolicy):
-        network.head.forget()  # the new run's rewards may be on another scale
+        network.head.reset_support()  # the new run's rewards may be on another scale

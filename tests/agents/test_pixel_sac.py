@@ -46,8 +46,8 @@ def test_the_encoder_gets_autograds_gradient_of_the_critics_and_the_dynamics_los
     model = FastSAC("MultiInputPolicy", seen(dims=1), **SMALL, **settings, precision="float32")
     batch = tree_map(lambda stacked: stacked[0], model.learn(100)._draw(1, 16))
     before, seen_by = deepcopy(model.policy), {}
-    backup = model.policy.head.backup
-    model.policy.head.backup = lambda *args: seen_by.setdefault("target", backup(*args))
+    td_target = model.policy.head.td_target
+    model.policy.head.td_target = lambda *args: seen_by.setdefault("target", td_target(*args))
     model.encoder_optimizer.step = lambda gradients, _: seen_by.update(gradients=gradients)
     model.update(batch, torch.tensor(1e-3), n_updates=0)
 

@@ -129,11 +129,11 @@ def test_the_optimiser_equals_torchs_adamw():
 def test_a_categorical_backup_has_the_bellman_equations_mean(low, width, share, terminal):
     head, reward = CategoricalHead(21, gamma=0.9), low + share * width
     for seen in ((low, False), (low + width, False), (reward, terminal)):
-        head.observe(*seen)
+        head.widen_support(*seen)
     prediction = torch.randn(1, 21, generator=torch.Generator().manual_seed(0)).softmax(-1)
     discount = 0.0 if terminal else 0.9
     rescaled = head.rescale(np.float64(reward), discount).item()
-    target = head.backup(prediction, *torch.tensor([rescaled, discount, 0.0]).view(3, 1, 1))
+    target = head.td_target(prediction, *torch.tensor([rescaled, discount, 0.0]).view(3, 1, 1))
 
     support = np.linspace(*head.low, *head.high, 21)
     expected = reward + discount * prediction[0].numpy() @ support

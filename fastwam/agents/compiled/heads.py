@@ -108,7 +108,7 @@ def value_gradient(predictions: Matrix, values: Matrix, horizon: float) -> Matri
 
 
 @inner
-def backup(
+def td_target(
     prediction: Matrix, rewards: np.ndarray, discounts: np.ndarray, bonus: Matrix, horizon: float
 ) -> Matrix:
     """Return the target for `reward + discount * (prediction + bonus)`."""

@@ -116,7 +116,7 @@ class CompiledLearner(Learner):
 
 
 def _sets(follower: EnsembleMLP, optimizer: FusedAdamW) -> list[list[Tensor]]:
-    return [optimizer.targets, follower.tensors(), optimizer.means, optimizer.squares]
+    return [optimizer.params, follower.tensors(), optimizer.means, optimizer.squares]
 
 
 def _describe(network: EnsembleMLP, sets: Sequence[Sequence[Tensor]]) -> Ensemble:

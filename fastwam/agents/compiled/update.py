@@ -27,7 +27,7 @@ from fastwam.agents.compiled.mlp import (
     forward,
     input_gradient,
 )
-from fastwam.agents.update import COST_HALVED
+from fastwam.agents.update import ACTION_COST_HALF_LIFE
 
 
 class Agent(NamedTuple):
@@ -136,7 +136,7 @@ def _critic_target(
         outputs = forward(agent.critics, member, FOLLOWER, x).inputs[-1]
         predictions, values = heads.read(outputs, agent.horizon)
         prediction, value = _reduce(agent, member, prediction, value, predictions, values)
-    return heads.backup(prediction, rewards, discounts, bonus, agent.horizon)
+    return heads.td_target(prediction, rewards, discounts, bonus, agent.horizon)
 
 
 @inner
@@ -167,7 +167,7 @@ def _update_actor(agent: Agent, x: Matrix, temperature: Matrix, size: int) -> tu
         slopes = input_gradient(agent.critics, member, critic_tape, by_outputs, observed)
         slope, value = _reduce(agent, member, slope, value, slopes, values)
 
-    cost = agent.action_cost / (1 + agent.actor_steps[0] / COST_HALVED)
+    cost = agent.action_cost / (1 + agent.actor_steps[0] / ACTION_COST_HALF_LIFE)
     loss = _charge(cost, actions, slope, size) if cost else 0.0
     heads.actor_gradient(outputs, noise, actions, slope, temperature, size)
     agent.actor_steps[0] += 1
