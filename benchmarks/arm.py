@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/arm.py PART
 
-grasp        Records 50 demonstrations in LeRobot's format, times `fastwam inspect` on them, and
-             trains with `env=none`. The policy is scored with and without latency.
+grasp        Records 50 demonstrations in LeRobot's format, and trains with `env=none`. The policy
+             is scored with and without latency.
 corrections  Trains briefly on 5 demonstrations. That policy is fine-tuned on 20 corrected roll-outs
              from starts at which it fails, and on 20 further demonstrations.
 
@@ -13,7 +13,6 @@ A policy drives the arm through `fastwam serve` and the plugin's control loop, i
 import re
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import closing, contextmanager
@@ -21,9 +20,8 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-import imageio_ffmpeg
 import numpy as np
-from jobs import FASTWAM, RUNS, Row, fastwam, result, save, train
+from jobs import FASTWAM, RUNS, Row, result, save, train
 from stand_in import FPS, JOINTS, MOST_STEPS, VIEWS, Arm, Person
 
 from fastwam.control import Planner
@@ -127,21 +125,10 @@ def scores(arm: Arm, run: Path, latency: int = 0, episodes: int = 50) -> Row:
     return row
 
 
-def inspection(data: Path) -> Row:
-    began = time.perf_counter()
-    for video in data.rglob("*.mp4"):
-        decode = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-i", video, "-f", "null", "-"]
-        subprocess.run(decode, check=True)
-    bare = round(time.perf_counter() - began, 1)
-    seconds = fastwam("inspect", f"data.path={data}", f"run_dir={FOLDER}/page_{time.time():.0f}")
-    return {"inspect_seconds": seconds, "decode_seconds": bare}
-
-
 def grasp(arm: Arm) -> None:
     data = write("fifty", demonstrations(arm, 0), 50)
-    timings = inspection(data)
     run = train("arm/fifty_demonstrations", *JOB, f"data.path={data}")
-    save("arm_grasp", [scores(arm, run), scores(arm, run, LEAD)], **timings)
+    save("arm_grasp", [scores(arm, run), scores(arm, run, LEAD)])
 
 
 def fine_tuning(arm: Arm) -> None:

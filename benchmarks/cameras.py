@@ -1,10 +1,11 @@
 """Measures the start and the peak memory of `algo=flow` on data of real sizes.
 
-Usage: python benchmarks/cameras.py
+Usage: python benchmarks/cameras.py [inspect]
 
 The usual set is 50 episodes of 400 frames from two 640 x 480 cameras, in H.264. Its videos are
 links to one moving test pattern. Its start is timed to the first gradient step, beside ffmpeg alone
 decoding and scaling the same files, one after another. The larger set needs 9 GB of disk.
+`inspect` times that command on the usual set instead.
 """
 
 import json
@@ -19,7 +20,7 @@ import imageio_ffmpeg
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from jobs import FASTWAM, RUNS, Row, save
+from jobs import FASTWAM, RUNS, Row, fastwam, save
 
 FOLDER = (RUNS / "cameras").absolute()
 FFMPEG = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error"]
@@ -78,8 +79,15 @@ def run(name: str, root: Path, *overrides: str) -> Row:
     return {"job": name, "seconds": seconds, "peak_megabytes": usage.ru_maxrss // 1024}
 
 
-def main() -> None:
-    shutil.rmtree(FOLDER, ignore_errors=True)
+def inspection() -> None:
+    usual = write_set("usual", 50, CAMERAS)
+    rows = [bare_ffmpeg(usual)]
+    seconds = fastwam("inspect", f"data.path={usual}", f"run_dir={FOLDER / 'page'}")
+    rows.append({"job": "inspect", "seconds": seconds})
+    save("inspect", rows, ratio=round(seconds / rows[0]["seconds"], 2))
+
+
+def starts() -> None:
     usual, frames = write_set("usual", 50, CAMERAS), "algo.frames=true"
     rows = [
         bare_ffmpeg(usual),
@@ -90,8 +98,9 @@ def main() -> None:
     ]
     print(*rows, sep="\n")
     save("cameras", rows, start_over_ffmpeg=round(rows[1]["seconds"] / rows[0]["seconds"], 2))
-    shutil.rmtree(FOLDER)
 
 
 if __name__ == "__main__":
-    main()
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    inspection() if sys.argv[1:] == ["inspect"] else starts()
+    shutil.rmtree(FOLDER)

@@ -14,6 +14,7 @@ from fastwam.config.request import Request
 from fastwam.config.settings import parse
 from fastwam.config.sweep import recording_refusal
 from fastwam.config.tasks import task_names
+from fastwam.data.curation import without_failures
 from fastwam.errors import InputError
 from fastwam.training.agents import AlgorithmTraits
 from fastwam.training.data import read_pooled
@@ -68,11 +69,14 @@ def _completed(request: Request) -> Request:
 
 def _demonstrated_steps(data: Config) -> int:
     """Count them without a word, as the run reads the data again and then says what it finds."""
+    settings = parse(DataSettings, data)
     logging.disable(logging.WARNING)
     try:
-        return sum(episode.length for episode in read_pooled(parse(DataSettings, data), False))
+        episodes = read_pooled(settings, with_validation=False)
     finally:
         logging.disable(logging.NOTSET)
+    used = episodes if settings.allows("failures") else without_failures(episodes)
+    return sum(episode.length for episode in used)
 
 
 def _problem(config: Config) -> Problem:

@@ -143,7 +143,7 @@ def test_flow_trains_for_as_long_as_its_data_is_worth(cli):
         return yaml.safe_load((run / "config.yaml").read_text())
 
     assert config(250)["steps"] == 1.2 * 250 * 20
-    assert config(5)["steps"] == 4000
+    assert config(5)["steps"] == 2000
     assert config(5, "steps=7")["steps"] == 7
     said = cli.refused("train", "env=none", "algo=flow", "data.path=nowhere")
     assert said == f"Error: {cli.cwd}/nowhere is missing.\n"
