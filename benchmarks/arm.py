@@ -35,7 +35,7 @@ CAMERAS = [f"observation.images.{name}" for name in VIEWS]
 JOB = ["env=none", "algo=flow", "algo.frames=true", "data.transforms=[{type:relative_joints}]"]
 LEAD = 4  # steps, which are the plugin's 0.2 s
 SCORED, CORRECTED = 10_000, 20_000  # the first seeds of those episodes
-TAKE_OVER = 70  # the step at which the person takes over, by when a grasp is overdue
+TAKE_OVER = 70  # the latest step at which the person takes over, by when a grasp is overdue
 LINGER = 10  # steps that a recording goes on for after its success
 
 Episode = dict[str, np.ndarray]
@@ -66,7 +66,7 @@ def play(arm: Arm, seed: int, client: Client | None, latency: int = 0, helps: bo
     planner = client and Planner(client.spec, client.ask, FPS, LEAD, executor=answers)
     for step in range(MOST_STEPS + helps * TAKE_OVER):
         seen, joints = arm.get_observation(), arm.joints
-        planner = None if helps and step >= TAKE_OVER else planner
+        planner = None if helps and (step >= TAKE_OVER or person.sees_a_miss(arm)) else planner
         answers.tick()
         action = planner.step(seen, patience=0) if planner else person.act(arm)
         arm.send_action(arm.command if action is None else action)

@@ -78,6 +78,11 @@ class Person:
         self._velocity = 0.5 * (self._velocity + way)
         return np.r_[command[:3] + self._velocity, np.clip(command[3] + 40 * closes - 20, 0, 100)]
 
+    def sees_a_miss(self, arm: Arm) -> bool:
+        """Say whether the hand is coming down beside the puck."""
+        *aside, above = arm.joints[:3] - arm.puck
+        return bool(above < 8 and np.linalg.norm(aside) > 2)
+
     def _aim(self, arm: Arm) -> tuple[np.ndarray, bool]:
         (*hand, closed), puck = arm.joints, arm.puck - (0.5, 0, 0)
         aside, above = np.linalg.norm((hand - puck)[:2]), hand[2] - puck[2]

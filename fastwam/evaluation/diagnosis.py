@@ -52,11 +52,15 @@ def _cameras(
     others = (owners + 1) % len(lengths)
     progress = (rows - steps.starts[owners]) / lengths[owners] + 0.5 * (len(lengths) == 1)
     elsewhere = steps.starts[others] + (progress % 1 * lengths[others]).astype(int)
-    for camera in policy.spec.cameras:
-        swapped = np.abs(held_out.predict(policy, rows, True, {camera: elsewhere}) - truth).mean()
-        uses = bool(swapped > _USES_CAMERA * error)
+    errors = {
+        camera: np.abs(held_out.predict(policy, rows, True, {camera: elsewhere}) - truth).mean()
+        for camera in policy.spec.cameras
+    }
+    looks = bool(max(errors.values(), default=0.0) > _USES_CAMERA * error)  # one camera is enough
+    for camera, swapped in errors.items():
+        verb = "uses" if swapped > _USES_CAMERA * error else "hardly uses"
         change = f"frames from another episode change its error from {error:.3g} to {swapped:.3g}"
-        yield Check(camera, uses, f"It {'uses' if uses else 'hardly uses'} {camera}: {change}.")
+        yield Check(camera, looks, f"It {verb} {camera}: {change}.")
 
 
 def _start(held_out: HeldOutEvaluator, policy: Policy) -> Iterator[Check]:

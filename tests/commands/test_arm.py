@@ -36,6 +36,13 @@ def test_the_checks_tell_a_working_policy_from_a_broken_one(recorded):
     assert left[-1, 0] < -3 and right[-1, 0] > 3
 
 
+def test_a_policy_that_relies_on_one_of_its_cameras_is_not_called_poor(cli):
+    episodes = [arm.record(seed) for seed in range(10)]
+    arm.write(cli.cwd / "arm", [x | {WRIST: np.full_like(x[WRIST], 99)} for x in episodes])
+    said = cli.ok(*JOB, *SEEING, "algo.frames=true", "steps=300", "run_dir=run").stdout
+    assert f"ok    It uses {FRONT}" in said and f"ok    It hardly uses {WRIST}" in said
+
+
 def test_fine_tuning_learns_the_persons_steps_and_keeps_the_demonstrations(recorded):
     rollouts = []
     for seed in range(5):
