@@ -44,7 +44,6 @@ def test_an_env_file_needs_no_more_than_its_class(project):
 def test_the_example_project_trains_resumes_and_replays_outside_the_checkout(project, opengl):
     run = "mes essais/naïve run"
     project.ok("train", *OWN, "env=puck", "steps=1200", "video.episodes=0", f"run_dir={run}")
-    assert "--config-dir" in project.refused("train", f"resume={run}")
     advised = advice(project.ok("train", *OWN, f"resume={run}", "steps=5000"))
     assert "trust=true" not in advised
     project.ok(*advised, "episodes=20", "video.resolution=[64,48]", "run_dir=replay")

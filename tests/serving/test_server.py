@@ -32,7 +32,9 @@ RAW = {b"__ndarray__": True, b"data": bytes(32), b"dtype": "<f8", b"shape": (2, 
 def server(module_cli):
     write_arm(module_cli.cwd / "arm", codec="libx264")
     job = ["env=none", "algo=flow", "data.path=arm", "data.by_task=true", "algo.frames=true"]
-    module_cli.ok("train", *job, "algo.image_size=[32,24]", "steps=3", "run_dir=run")
+    module_cli.ok(
+        "train", *job, "algo.image_size=[32,24]", "data.history=2", "steps=3", "run_dir=run"
+    )
     with serving(module_cli, "checkpoint=run", "max_message_megabytes=1") as command:
         yield command
 
