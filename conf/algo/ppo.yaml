@@ -12,6 +12,7 @@ algo:
   ent_coef: 0.0
   vf_coef: 0.5
   max_grad_norm: 0.5
+  critic_only: null  # a list of the observation's keys that the critic sees and the actor does not
   policy_kwargs:
     net_arch: [64, 64]
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 
-from fastwam.envs.mixture import TASK_CODE
 from fastwam.envs.spaces import describe
 from fastwam.errors import InputError, require_count, require_number, suggest
+from fastwam.policies.asymmetric import check_critic_only
 
 if TYPE_CHECKING:
     from fastwam.agents.sac import FastSAC
@@ -46,8 +46,6 @@ class NetworkSettings(_Settings):
     critic_only: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.critic_only, str):
-            raise InputError(f"critic_only must be a list, as in [{self.critic_only}].")
         require_count("n_critics", self.n_critics)
         require_count("n_atoms", self.n_atoms)
         for width in self.net_arch or [0]:
@@ -130,7 +128,7 @@ def checked_policy_kwargs(given: Mapping[str, Any] | None) -> dict[str, Any]:
 
 def check_settings(model: "FastSAC") -> None:
     check_observations(type(model).__name__, model.observation_space)
-    _check_critic_only(model.network_settings.critic_only or (), model.observation_space)
+    check_critic_only(model.network_settings.critic_only or (), model.observation_space)
     if model.use_sde or model.target_update_interval != 1:
         raise InputError("FastSAC has neither use_sde nor target_update_interval.")
     if model.critic_reduction not in _CRITIC_REDUCTIONS:
@@ -149,17 +147,6 @@ def check_settings(model: "FastSAC") -> None:
         raise InputError("Hindsight needs our own buffer, and takes no replay_buffer_class.")
     if model.hindsight_share and getattr(model.get_vec_normalize_env(), "norm_reward", False):
         raise InputError("Hindsight computes the env's own rewards, so do not normalise them.")
-
-
-def _check_critic_only(hidden: Sequence[str], space: spaces.Space[Any]) -> None:
-    parts = dict(space) if isinstance(space, spaces.Dict) else {}
-    values = [key for key, part in parts.items() if not is_image_space(part) and key != TASK_CODE]
-    for key in hidden:
-        if key not in values:
-            problem = f"critic_only lists {key}, which is no key of values in {describe(space)}."
-            raise InputError(f"{problem} {suggest(key, values) if values else ''}".strip())
-    if hidden and parts.keys() <= {*hidden, TASK_CODE}:
-        raise InputError("critic_only lists every key, which leaves the actor nothing to see.")
 
 
 def check_observations(name: str, space: spaces.Space[Any]) -> None:

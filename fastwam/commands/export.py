@@ -16,7 +16,8 @@ from fastwam.export.sb3 import export_sb3
 from fastwam.policies.actors import StepActor
 from fastwam.policies.limits import Limits
 from fastwam.policies.policy import Policy
-from fastwam.policies.stored import idle_agent, read_policy
+from fastwam.policies.sb3 import idle_agent
+from fastwam.policies.stored import read_policy
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.runs.files import replacing, require_free_file
 

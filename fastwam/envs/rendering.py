@@ -80,6 +80,14 @@ def open_training_camera(
     return camera
 
 
+def open_video_camera(env: Env, resolution: Sequence[int] | None, name: str | None) -> Camera:
+    """Open a camera for a video, which has smooth edges only where it has shadows."""
+    camera = open_camera(env, resolution, name)
+    if isinstance(camera, MujocoCamera):
+        camera.smooth = camera.shadows
+    return camera
+
+
 def resize(frame: Frame, resolution: Sequence[int]) -> Frame:
     """Return `frame` at (width, height)."""
     width, height = resolution
@@ -124,6 +132,7 @@ class MujocoCamera:
     Attributes:
         options: The `MjvOption` that says what is drawn.
         draft: Draw coarse meshes, with no shadows and no smoothing. Read at the first capture.
+        smooth: Smooth the edges, which doubles a frame's time without a GPU. Read likewise.
         flat: Draw with a `FlatRenderer`, and not with OpenGL.
         view_shift: Is added to a free camera's target, azimuth and elevation.
     """
@@ -141,7 +150,7 @@ class MujocoCamera:
 
         self._model, self._data = model, data
         self._width, self._height = resolution
-        self._upside_down, self._shadows = upside_down, shadows
+        self._upside_down, self.shadows, self.smooth = upside_down, shadows, True
         self._view = mujoco.MjvCamera()
         mujoco.mjv_defaultFreeCamera(model, self._view)
         if isinstance(view, str):
@@ -191,12 +200,14 @@ class MujocoCamera:
         import mujoco
 
         self._gl, self._thread = _create_gl_context(self._width, self._height), current_thread()
-        shadows = self._shadows and not self.draft
+        shadows = self.shadows and not self.draft
         for flag in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
             self._scene.flags[flag] = shadows
         # A context takes its meshes and its buffer's size from a model, once.
         looks = draft_model(self._model) if self.draft else copy(self._model)
         looks.vis.global_.offwidth, looks.vis.global_.offheight = self._width, self._height
+        if not self.smooth:
+            looks.vis.quality.offsamples = 0
         if not shadows:
             looks.vis.quality.shadowsize = 0  # or their buffer takes 64 MB all the same
         self._context = mujoco.MjrContext(looks, mujoco.mjtFontScale.mjFONTSCALE_50)

@@ -11,7 +11,7 @@ import imageio_ffmpeg
 import numpy as np
 from gymnasium import spaces
 
-from fastwam.envs.rendering import RenderError, open_camera
+from fastwam.envs.rendering import RenderError, open_camera, open_video_camera
 from fastwam.envs.types import Env, Frame, Info, Reset, Step, Wrapper
 from fastwam.errors import InputError, require_number, suggest
 
@@ -80,7 +80,7 @@ class VideoRecorder(Wrapper):
         self.paths: list[Path] = []
         self._save_dir = Path(save_dir)
         self._fps = fps
-        self._camera = open_camera(env, resolution, camera)
+        self._camera = open_video_camera(env, resolution, camera)
         self._first_frame: Frame | None = None
         self._file: VideoFile | None = None
 

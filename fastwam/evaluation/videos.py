@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from fastwam.envs.rendering import open_camera
+from fastwam.envs.rendering import open_video_camera
 from fastwam.envs.tile import TileVecEnv
 from fastwam.envs.types import Env, Frame, Info, Reset, Step
 from fastwam.envs.video import VideoFile, VideoRecorder
@@ -56,7 +56,7 @@ class VideoWriter:
 
     def _record(self, playback: "_Playback", policy: Predictor, env: Env) -> None:
         runner = EpisodeRunner(SideBySide([env]), self.deterministic, self.max_steps)
-        with closing(env), closing(open_camera(env, self.resolution, self.camera)) as camera:
+        with closing(env), closing(open_video_camera(env, self.resolution, self.camera)) as camera:
             for seed in range(self.first_seed, self.first_seed + self.episodes):
                 with own_randomness(seed):
                     steps = runner.start(policy, seed)

@@ -37,6 +37,8 @@ def export_sb3(
 
     `buffer_size` is for the loaded model, as `model` may have been built with next to no buffer.
     """
+    if getattr(model.policy, "critic_only", None):
+        raise InputError("Stock SB3 has no critic_only. Try format=onnx.")
     if isinstance(model, FastSAC):
         model = _as_stock_sac(model, env)
     if isinstance(model, OffPolicyAlgorithm) and buffer_size is not None:
@@ -69,8 +71,6 @@ def _as_stock_sac(ours: FastSAC, env: SpacesOnlyEnv) -> SAC:
             "Stock SB3's SAC has no layer norm, no categorical critics and not our encoder, so of "
             "our agents it loads only algo=sac_classic. format=onnx takes any of them."
         )
-    if networks.critic_only:
-        raise InputError("Stock SB3's SAC has no critic_only. Try format=onnx.")
     is_dict = isinstance(env.observation_space, spaces.Dict)
     widths = {"pi": list(networks.net_arch), "qf": list(networks.critic_arch or networks.net_arch)}
     stock = SAC(

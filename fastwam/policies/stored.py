@@ -2,15 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import get_device
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -19,7 +16,7 @@ from fastwam.data.stats import Stats
 from fastwam.data.stats_file import load_stats, stats_to_json
 from fastwam.envs.mixture import with_task_code
 from fastwam.envs.normalize import ObservationNormalizer
-from fastwam.envs.spaces import SpacesOnlyEnv, describe, space_from_json, space_to_json
+from fastwam.envs.spaces import SpacesOnlyEnv, space_from_json, space_to_json
 from fastwam.errors import InputError
 from fastwam.policies.actors import Actor, ChunkActor, StepActor
 from fastwam.policies.cameras import Camera
@@ -30,6 +27,7 @@ from fastwam.policies.policy import Policy
 from fastwam.policies.preprocessor import Preprocessor
 from fastwam.policies.residual import FrozenPolicy, ResidualActor
 from fastwam.policies.sac import FastSACPolicy
+from fastwam.policies.sb3 import built, idle_agent
 from fastwam.policies.spec import Spec
 from fastwam.policies.speed import SpeedLimit, unmeasured_limits
 from fastwam.runs.checkpoint import Checkpoint
@@ -162,42 +160,13 @@ def _read_chunk_actor(
     return actor, replace(spec, ranges=spec.ranges or _ranges(stats, layout))
 
 
-def policy_name(algorithm: type[BaseAlgorithm], algo: Mapping[str, Any], env: Any) -> Any:
-    """Return the `policy` that the config names, or else SB3's name of the one that suits `env`."""
-    space = env.observation_space
-    image_or_vector = "CnnPolicy" if is_image_space(space) else "MlpPolicy"
-    name = "MultiInputPolicy" if isinstance(space, spaces.Dict) else image_or_vector
-    if "policy" not in algo and name not in algorithm.policy_aliases:
-        kind = name.removesuffix("Policy")
-        if own := [alias for alias in algorithm.policy_aliases if alias.startswith(kind)]:
-            raise InputError(
-                f"{algorithm.__name__} has no {name}, so it needs its policy's name. For these "
-                f"observations, add +algo.policy={own[0]}."
-            )
-        raise InputError(f"{algorithm.__name__} cannot take observations of {describe(space)}.")
-    return algo.get("policy", name)
-
-
-def idle_agent(algo: Mapping[str, Any], env: SpacesOnlyEnv) -> BaseAlgorithm:
-    """Build an agent only for its networks, with next to no buffer."""
-    algorithm = resolve_name(algo["_target_"])
-    unneeded = ("_", "replay_buffer_", "n_steps") if algo.get("replay_buffer_class") else "_"
-    settings = {key: _build(value) for key, value in algo.items() if not key.startswith(unneeded)}
-    settings |= {"buffer_size": 1} if issubclass(algorithm, OffPolicyAlgorithm) else {}
-    for key in settings.keys() & {"learning_rate", "clip_range", "clip_range_vf"}:
-        settings[key] = settings[key](1.0) if callable(settings[key]) else settings[key]
-    policy = policy_name(algorithm, settings, env)
-    agent: BaseAlgorithm = algorithm(**settings | {"policy": policy, "env": env, "device": "cpu"})
-    return agent
-
-
 def network_parts(algo: Mapping[str, Any]) -> dict[str, Any]:
     """Return what builds the head and the encoder that an imitation config names."""
     parts = {}
     for name in (name for name in ("head", "encoder") if algo.get(name) is not None):
         if not isinstance(node := algo[name], dict) or "_target_" not in node:
             raise InputError(f"algo.{name}={node} names no class. Did you mean {name}={node}?")
-        parts[name] = _build({**node, "_partial_": True})
+        parts[name] = built({**node, "_partial_": True})
     return parts
 
 
@@ -236,12 +205,3 @@ def _step_network(described: Mapping[str, Any], algo: Mapping[str, Any], env: Sp
     channels_first: Any = BaseAlgorithm._wrap_env(DummyVecEnv([lambda: env]))
     sides = (channels_first.observation_space, channels_first.action_space)
     return FastSACPolicy(*sides, None, hidden_dtype=torch.float32, **described["network"])
-
-
-def _build(node: Any) -> Any:
-    """Call each `_target_` in `node`. Hydra is imported only for a policy that has one."""
-    if "_target_" not in repr(node):
-        return node
-    from hydra.utils import instantiate
-
-    return instantiate(node, _convert_="all")

@@ -25,7 +25,7 @@ from fastwam.errors import InputError, require_count, require_number, suggest
 from fastwam.imitation.distillation import Distillation
 from fastwam.imitation.trainer import BehaviourCloning
 from fastwam.policies.sac import frame_keys
-from fastwam.policies.stored import policy_name
+from fastwam.policies.sb3 import with_policy
 from fastwam.runs.machine import require_memory
 from fastwam.runs.seeds import Stream, derive_seed
 from fastwam.training.devices import suits_gpu
@@ -180,10 +180,9 @@ def make_agent(
     live |= {"device": "cpu" if spares_gpu else settings.device, "env": envs}
     if isinstance(name := algo.get("replay_buffer_class"), str):
         live["replay_buffer_class"] = _buffer_class(name)
-    algo = {**algo, "policy": policy_name(AlgorithmTraits.of(algo).algorithm, algo, envs)}
-    agent: BaseAlgorithm = build(
-        "algo", algo, seed=derive_seed(settings.seed, Stream.AGENT), **live
-    )
+    algo = with_policy(AlgorithmTraits.of(algo).algorithm, algo, envs.observation_space)
+    live |= {"policy": algo["policy"], "seed": derive_seed(settings.seed, Stream.AGENT)}
+    agent: BaseAlgorithm = build("algo", algo, **live)
     return agent
 
 

@@ -55,10 +55,7 @@ def _completed(request: Request) -> Request:
         config["wrapper"][name].setdefault("keep", list(GOAL_KEYS))
     if isinstance(hidden := config["algo"].get("critic_only"), list):
         arm_state = config["wrapper"]["arm_state"]
-        arm_state["keep"] = [
-            *arm_state.get("keep", ()),
-            *hidden,
-        ]
+        arm_state["keep"] = [*arm_state.get("keep", ()), *hidden]
     for key in request.typed:
         if is_under(key, ["reward"]) and not is_under(key, _TRAINING_REWARD_KEYS):
             raise InputError(

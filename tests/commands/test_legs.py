@@ -12,7 +12,8 @@ from fastwam.training.problem import Problem
 from tests.commands.test_train import events
 from tests.toy import POINT, TINY_SAC
 
-QUICK = [*TINY_SAC, "video.episodes=0", "eval.episodes=2", "run_dir=run"]
+BRIEF = ["video.episodes=0", "eval.episodes=2", "run_dir=run"]
+QUICK = [*TINY_SAC, *BRIEF]
 WRAPPERS = {
     "repeat": {"_target_": "fastwam.envs.ActionRepeat", "repeat": 2},
     "limit": {"_target_": "fastwam.envs.EnforceMaxPathLength", "max_path_length": 200},
@@ -98,9 +99,12 @@ def test_envpool_repeats_its_evaluation_and_hides_keys_from_the_actor(cli, openg
     assert list(load_policy(cli.cwd / "run").spec.inputs) == ["position"]
 
 
-def test_an_actor_learns_from_its_own_keys_while_the_critics_see_more(cli):
-    job = [*POINT, "env.id=SplitPoint-v0", *QUICK, "steps=1000", "algo.learning_rate=0.01"]
+@pytest.mark.parametrize("algo", [TINY_SAC, ["algo=ppo", "algo.n_steps=250", "algo.batch_size=50"]])
+def test_an_actor_learns_from_its_own_keys_while_the_critics_see_more(cli, algo):
+    job = [*POINT, "env.id=SplitPoint-v0", *algo, *BRIEF, "steps=1000", "algo.learning_rate=0.01"]
     assert "lists fra" in cli.refused("train", *job, "algo.critic_only=[fra]")
     cli.ok("train", *job, "algo.critic_only=[x]")
     left, right = (load_policy(cli.cwd / "run").predict({"far": [x]})[0] for x in (80.0, 120.0))
     assert right < -0.5 < 0.5 < left
+    cli.ok("train", "resume=run", "steps=1250")
+    assert "no critic_only" in cli.refused("export", "checkpoint=run", "format=sb3", "out=a.zip")
