@@ -39,8 +39,9 @@ lint: $(VENV)/.installed-dev
 
 install: $(VENV)/.installed
 
+# Without Debian's python3-venv, this fails after it has made the interpreter.
 $(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --constraint constraints.txt --editable .

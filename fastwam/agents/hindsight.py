@@ -8,6 +8,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
 from fastwam.agents.buffers import AFTER, BEFORE, NStepBuffer
+from fastwam.envs.curriculum import final_success
 from fastwam.envs.spaces import describe
 from fastwam.errors import InputError
 
@@ -121,9 +122,7 @@ class Hindsight:
         for env in np.flatnonzero(buffer.dones[row] > buffer.timeouts[row]).tolist():
             if self._is_at_goal(achieved[[env]], desired[[env]]).item():
                 self.ends_at_goal = True
-            elif not self.ends_at_goal and (
-                infos[env].get("is_success") or infos[env].get("success")
-            ):
+            elif not self.ends_at_goal and (final_success(infos[env]) or infos[env].get("success")):
                 raise InputError(
                     "The env ends an episode at its goal, but hindsight cannot tell where it would "
                     "for others. Give it compute_terminated(achieved_goal, desired_goal, info)."

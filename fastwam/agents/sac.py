@@ -50,9 +50,9 @@ _MOST_BATCHES = 64  # drawn at once, unless they have frames
 class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
     """SB3's `SAC` with a compiled update, which runs on a second core where there is one.
 
-    The defaults are the tuned recipe. Besides SB3's arguments and those below, it takes the fields
-    of `NetworkSettings`, `EncoderSettings` and `ExplorationSettings` as keywords. To change the
-    method, override `actor_loss` or `critic_loss`.
+    The defaults are those of `conf/algo/sac.yaml`, without a run's curriculum. Besides SB3's
+    arguments and those below, it takes the fields of `NetworkSettings`, `EncoderSettings` and
+    `ExplorationSettings` as keywords. To change the method, override `actor_loss` or `critic_loss`.
 
     Frames in a dict observation go through an encoder. Where the last key is a one-hot `task_code`,
     each task has its own temperature, range of values and entry of `task_weights`.

@@ -5,6 +5,7 @@ from dataclasses import replace
 from stable_baselines3.common.callbacks import BaseCallback
 
 from fastwam.agents.sac import FastSAC
+from fastwam.envs.curriculum import final_success
 
 
 class SettleCallback(BaseCallback):
@@ -30,7 +31,7 @@ class SettleCallback(BaseCallback):
     def _on_step(self) -> bool:
         if self._missing > 0:
             steps = zip(self.locals["dones"], self.locals["infos"], strict=True)
-            self._missing -= sum(bool(done and info.get("is_success")) for done, info in steps)
+            self._missing -= sum(bool(done and final_success(info)) for done, info in steps)
             self._settle_if_due()
         return True
 

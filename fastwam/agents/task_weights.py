@@ -21,11 +21,13 @@ class TaskWeightsCallback(BaseCallback):
     Args:
         played: The run's tasks.
         known: The policy's, which may be more.
+        steers: False only logs, for a run that must not learn from the env's success.
     """
 
-    def __init__(self, played: Sequence[str], known: Sequence[str]) -> None:
+    def __init__(self, played: Sequence[str], known: Sequence[str], steers: bool) -> None:
         super().__init__()
         self._tasks, self._success = played, [0.0] * len(played)
+        self._steers = steers
         self._indices = [find_task(name, known) for name in played]
 
     def state_dict(self) -> list[float]:
@@ -41,7 +43,8 @@ class TaskWeightsCallback(BaseCallback):
                 success, place = (episode["success"] + episode["success_final"]) / 2, info[TASK]
                 self._success[place] += _RATE * (success - self._success[place])
                 self.logger.record(f"rollout_success/{self._tasks[place]}", self._success[place])
-                self._share([1 - (1 - _LEAST_WEIGHT) * share for share in self._success])
+                if self._steers:
+                    self._share([1 - (1 - _LEAST_WEIGHT) * share for share in self._success])
         return True
 
     def _share(self, weights: list[float]) -> None:

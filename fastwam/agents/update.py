@@ -97,8 +97,10 @@ class SACUpdate:
     def _update_actor(self, batch: Batch, learning_rate: Tensor) -> dict[str, Tensor]:
         policy, temperature = self.policy, self._temperature(batch)
         actions, log_prob = policy.sample(batch.observations, batch.noise)
+        policy.critic.requires_grad_(False)  # which saves computing their gradients
         loss = self.actor_loss(batch, actions, log_prob)
         _optimizer_step(loss, {self.actor_optimizer: learning_rate})
+        policy.critic.requires_grad_(True)
         policy.actor_average.polyak_update(policy.actor, self.actor_average_rate)
 
         entropy = -log_prob.detach()
@@ -138,13 +140,14 @@ class SACUpdate:
 
 
 def _optimizer_step(loss: Tensor, rates: Mapping[FusedAdamW, Tensor]) -> None:
-    """Take a step of each optimiser, at its learning rate."""
-    parameters = [parameter for optimizer in rates for parameter in optimizer.params]
-    gradients = torch.autograd.grad(loss, parameters)
+    """Take a step of each optimiser at its learning rate. Other networks keep their gradients."""
+    for optimizer in rates:
+        for parameter in optimizer.params:
+            parameter.grad = None
+    loss.backward()
     for optimizer, learning_rate in rates.items():
-        count = len(optimizer.params)
-        optimizer.step(gradients[:count], learning_rate)
-        gradients = gradients[count:]
+        gradients: list[Any] = [parameter.grad for parameter in optimizer.params]
+        optimizer.step(gradients, learning_rate)
 
 
 class Learner:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import torch
 from omegaconf import DictConfig
 
 from fastwam.commands.job import Job
+from fastwam.commands.scoring import play_tasks
 from fastwam.commands.stored import StoredPolicy, own_config
 from fastwam.commands.videos import record_videos
 from fastwam.config.request import Request
@@ -18,15 +18,11 @@ from fastwam.config.settings import EvalSettings, parse
 from fastwam.errors import InputError
 from fastwam.evaluation.diagnosis import describe_checks, diagnose
 from fastwam.evaluation.held_out import HeldOutEvaluator
-from fastwam.evaluation.runner import EpisodeRunner, Rollout, declared_aggregations
-from fastwam.evaluation.scores import SUCCESS_FIELDS, Evaluation, describe_scores, describe_tasks
-from fastwam.evaluation.side_by_side import SideBySide
+from fastwam.evaluation.scores import SUCCESS_FIELDS, describe_scores, describe_tasks
 from fastwam.policies.layout import Layout
 from fastwam.runs.files import read_json, write_json
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.secrets import without_credentials
-from fastwam.runs.seeds import first_evaluation_seed
-from fastwam.training.envs import EnvFactory
 from fastwam.training.held_out import held_out_episodes
 
 log = logging.getLogger(__name__)
@@ -65,7 +61,9 @@ def main(cfg: DictConfig) -> None:
 
         results = [_score(candidate, settings, run) for candidate in candidates]
         run.write_result("finished", **results[0] if len(results) == 1 else {"results": results})
-        write_json(run.policies, [_origin(candidate, settings) for candidate in candidates])
+        write_json(
+            run.policies, [_origin(candidate, settings) for candidate in candidates], allow_nan=True
+        )
         runners = {
             name: (candidate.policy, candidate.factory)
             for name, candidate in zip(_short_names(paths), candidates, strict=True)
@@ -121,28 +119,11 @@ def _clipping(candidate: StoredPolicy) -> dict[str, Any]:
     return {"clipped": watch.report()}
 
 
-def _play(
-    candidate: StoredPolicy, factory: EnvFactory, settings: EvalSettings
-) -> tuple[Evaluation, dict[str, dict[str, float]]]:
-    """Return the episodes of each task in turn, and their metrics."""
-    rollouts: list[Rollout] = []
-    first_seed, limit = first_evaluation_seed(settings.seed), candidate.stored["eval"]["max_steps"]
-    for each in factory.each:
-        with ExitStack() as cleanup:
-            env = cleanup.enter_context(closing(each.evaluation_env()))
-            envs, copier = SideBySide([env]), factory.copier(env, cleanup)
-            runner = EpisodeRunner(
-                envs, settings.deterministic, limit, task=each.name, make_copy=copier
-            )
-            rollouts += runner.play(candidate.policy, first_seed, settings.episodes)
-            declared = declared_aggregations(envs)
-    return Evaluation(rollouts), Evaluation(rollouts).aggregate(declared)
-
-
 def _score(candidate: StoredPolicy, settings: EvalSettings, run: RunFolder) -> dict[str, Any]:
     if candidate.factory is None:
         return _score_held_out(candidate, run)
-    evaluation, metrics = _play(candidate, candidate.factory, settings)
+    rules = (settings.episodes, settings.deterministic, candidate.stored["eval"]["max_steps"])
+    evaluation, metrics = play_tasks(candidate.policy, candidate.factory, settings.seed, *rules)
     scores, intervals, columns = evaluation.scores(), evaluation.intervals(), evaluation.columns()
     tasks = {"tasks": each} if (each := evaluation.task_scores()) else {}
     log.info(

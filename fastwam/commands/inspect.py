@@ -13,7 +13,7 @@ from fastwam.config.request import Request
 from fastwam.config.settings import parse
 from fastwam.data.curation import exclusion_label
 from fastwam.data.episodes import Demonstrations
-from fastwam.errors import require_count, require_number
+from fastwam.errors import InputError, require_count, require_number
 from fastwam.inspection import motion
 from fastwam.inspection.cameras import add_cameras
 from fastwam.inspection.findings import Inspected
@@ -43,6 +43,7 @@ def main(cfg: DictConfig) -> None:
     settings = parse(InspectSettings, request.config)
     with Job.claim("inspect", request) as job:
         out = job.output(settings.out, "page")
+        _require_own_folders(out)
         require_free_folder(out, settings.overwrite)
         inspected = _check_numbers(read_pooled(settings.data, with_validation=True), settings.data)
         job.begin(request.config)
@@ -58,9 +59,17 @@ def main(cfg: DictConfig) -> None:
         _describe(flagged, len(inspected), exclude, out)
 
 
+def _require_own_folders(out: Path) -> None:
+    """Only an earlier page's videos may be replaced. A data set has a folder of that name too."""
+    is_page = (out / "index.html").exists() and (out / "episodes.csv").exists()
+    for folder in () if is_page else (out / "videos", out / "curves"):
+        if folder.exists():
+            raise InputError(f"The page would replace {folder}. Choose another folder with out=.")
+
+
 def _check_numbers(recorded: Demonstrations, settings: DataSettings) -> list[Inspected]:
-    is_pooled = len(settings.paths) > 1
-    inspected = [Inspected(episode, exclusion_label(episode, is_pooled)) for episode in recorded]
+    sources = {episode.about.source for episode in recorded}
+    inspected = [Inspected(episode, exclusion_label(episode, sources)) for episode in recorded]
     if not any(episode.successes is None or episode.successes.any() for episode in recorded):
         log.info("Every episode is marked as failed, so training needs 'data.allow=[failures]'.")
         settings = replace(settings, allow=[*(settings.allow or ()), "failures"])

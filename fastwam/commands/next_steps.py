@@ -13,8 +13,14 @@ from fastwam.runs.trust import is_own, untrusted_names
 
 
 def summary(
-    folder: RunFolder, config: Config, request: Request, checkpoint: Checkpoint, videos: list[Path]
+    folder: RunFolder,
+    config: Config,
+    request: Request,
+    checkpoint: Checkpoint,
+    fresh: dict[str, float] | None,
+    videos: list[Path],
 ) -> str:
+    """`fresh` are the checkpoint's scores on new episodes, where it is not the last policy."""
     result = folder.read_result()
     ending = "Solved" if result["solved"] else "Finished"
     simulated = f" ({result['sim_steps']:,} simulated)" if result["sim_steps"] else ""
@@ -25,6 +31,9 @@ def summary(
     if "metrics" in result:  # the best of many evaluations would flatter the policy
         lines.append(f"  Last score  {describe_scores(result)}")
     lines.append(f"  Checkpoint  {checkpoint.path}, from step {checkpoint.manifest['step']:,}")
+    if fresh is not None:
+        episodes = config["eval"]["episodes"]
+        lines.append(f"  Its score   {describe_scores(fresh)}, on {episodes} new episodes")
     lines += [f"  Video       {path}" for path in videos]
     lines.append(f"  Curves      tensorboard --logdir {shlex.quote(str(folder.tensorboard))}")
     if folder.predictions.exists():

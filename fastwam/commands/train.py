@@ -4,23 +4,27 @@ import gc
 import logging
 import math
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Any
 
 import torch
 from omegaconf import DictConfig
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import (
+    BaseCallback,
+    CallbackList,
+    StopTrainingOnNoModelImprovement,
+    StopTrainingOnRewardThreshold,
+)
 
 from fastwam.commands.distributed import as_rank_zero, run_worker, shut_down_workers
 from fastwam.commands.next_steps import summary
+from fastwam.commands.run_end import fresh_scores, load_own, record_run_videos
 from fastwam.commands.run_record import (
     begin_record,
     open_last,
     recording_result,
     require_same_parent,
 )
-from fastwam.commands.videos import record_videos
-from fastwam.config.nodes import Config, build, flatten
+from fastwam.config.nodes import build, flatten
 from fastwam.config.request import Request
 from fastwam.config.resume import Plan, plan_run
 from fastwam.config.settings import TrainSettings, parse
@@ -31,8 +35,6 @@ from fastwam.evaluation.diagnosis import describe_checks, diagnose
 from fastwam.evaluation.held_out import HeldOutEvaluator
 from fastwam.evaluation.scores import SCORE_FIELDS
 from fastwam.imitation import workers
-from fastwam.policies.policy import Policy
-from fastwam.policies.stored import read_policy
 from fastwam.runs.checkpoint import Checkpoint
 from fastwam.runs.folder import RunFolder
 from fastwam.runs.log import RunLog
@@ -43,7 +45,6 @@ from fastwam.runs.trackers import Tracker, check_tracker
 from fastwam.training.agents import AlgorithmTraits
 from fastwam.training.checkpoints import BestCheckpointCallback, CheckpointCallback, open_best
 from fastwam.training.distillation import build_distillation
-from fastwam.training.envs import EnvFactory
 from fastwam.training.imitation import build_imitation
 from fastwam.training.progress import EvalLogCallback, ProgressCallback
 from fastwam.training.reinforcement import build_reinforcement
@@ -86,12 +87,14 @@ def train(request: Request) -> float | None:
                 logger = learn(run, plan, request, run_log, cleanup)
         checkpoint = open_best(folder) or Checkpoint.open(folder.last)
         if isinstance(run.evaluator, HeldOutEvaluator) and settings.eval.every:
-            policy = _load(checkpoint, settings, plan.config)
+            policy = load_own(checkpoint, settings, plan.config)
             log.info("\n%s", describe_checks(diagnose(run.evaluator, policy)))
+        is_simulator = setup.is_simulator
         del setup, run
         gc.collect()  # the simulators and the replay buffer make room for the video's own
-        videos = _record_videos(settings, plan.config, folder, checkpoint, logger)
-        log.info("%s", summary(folder, plan.config, request, checkpoint, videos))
+        videos = record_run_videos(settings, plan.config, folder, checkpoint, logger)
+        fresh = fresh_scores(settings, plan.config, folder, checkpoint) if is_simulator else None
+        log.info("%s", summary(folder, plan.config, request, checkpoint, fresh, videos))
         return _objective(folder.read_result(), settings)
 
 
@@ -109,26 +112,28 @@ def build_run(setup: Setup) -> Run:
 def learn(run: Run, plan: Plan, request: Request, run_log: RunLog, cleanup: ExitStack) -> RunLogger:
     """Run the agent's `learn` with its callbacks. Return its logger, which `cleanup` closes."""
     settings, agent, eval_log = run.setup.settings, run.agent, EvalLogCallback(run)
+    users = {name: _user_callback(name, node) for name, node in settings.callbacks.items() if node}
+    on_new_best = [x for x in users.values() if isinstance(x, StopTrainingOnRewardThreshold)]
+    after_eval = [x for x in users.values() if isinstance(x, StopTrainingOnNoModelImprovement)]
+    on_step = [x for x in users.values() if x not in (*on_new_best, *after_eval)]
+    keeping = [BestCheckpointCallback(run)] if run.keeps_best else []
     evaluation = EvalMetricCallback(
         run.evaluator,
-        callback_on_new_best=BestCheckpointCallback(run) if run.keeps_best else None,
-        callback_after_eval=eval_log,
+        callback_on_new_best=CallbackList([*keeping, *on_new_best]),
+        callback_after_eval=CallbackList([eval_log, *after_eval]),
         eval_freq=settings.eval.every,
         check_freq=settings.eval.check_every,
         evaluate_at_start=settings.init is not None,
         evaluate_at_end=True,
         policy=run.policy,
     )
-    users = {name: _user_callback(name, node) for name, node in settings.callbacks.items() if node}
     checkpoints = CheckpointCallback(run, evaluation, eval_log, users)
     begin_record(run, checkpoints, plan, request, run_log)
     agent.set_logger(logger := cleanup.enter_context(closing(_open_logger(run.setup))))
 
     is_plain = request.sweep_dir is not None
     display = ProgressDisplay(settings.steps, agent.num_timesteps, eval_log.latest_score, is_plain)
-    callbacks = checkpoints.around(
-        evaluation, ProgressCallback(display), *run.callbacks, *users.values()
-    )
+    callbacks = checkpoints.around(evaluation, ProgressCallback(display), *run.callbacks, *on_step)
     with recording_result(run, evaluation, eval_log, checkpoints, request), display:
         if not evaluation.solved and (steps := settings.steps - agent.num_timesteps) > 0:
             agent.learn(steps, callbacks, reset_num_timesteps=False)
@@ -177,31 +182,3 @@ def _objective(record: dict[str, Any], settings: TrainSettings) -> float | None:
     if settings.objective is None and "success_final" in record:
         return float(record["success_final"] + _TIE_BREAK * math.asinh(record["return_mean"]))
     return record.get(settings.objective or "return_mean")
-
-
-def _load(checkpoint: Checkpoint, settings: TrainSettings, config: Config) -> Policy:
-    loaded = read_policy(checkpoint, settings.device, trust=True, config=config)
-    return Policy.of(loaded.spec, loaded.actor)  # which warns of nothing
-
-
-def _record_videos(
-    settings: TrainSettings,
-    config: Config,
-    folder: RunFolder,
-    checkpoint: Checkpoint,
-    logger: RunLogger,
-) -> list[Path]:
-    if not settings.video.episodes or settings.env is None:
-        return []
-    policy = _load(checkpoint, settings, config)
-    factory = EnvFactory(settings.env, settings.wrapper, folder.path)
-    videos = record_videos(
-        {"": (policy, factory.at(checkpoint.manifest.get("scheduled", {})))},
-        settings,
-        folder,
-        settings.eval.deterministic,
-        settings.eval.max_steps,
-    )
-    if videos:
-        logger.add_video("eval/video", videos[0], folder.read_result()["steps"])
-    return videos

@@ -68,7 +68,7 @@ def main(cfg: DictConfig) -> None:
         trials = Trials.open(run.path / _ANSWERS, plan["config"]["order_seed"])
         service = TrialService(services[trials.policy_of(len(trials.outcomes))])
         address = address_of(settings, _start(make_own_server(service), settings))
-        write_json(run.path / _PLAN, plan)
+        write_json(run.path / _PLAN, plan, allow_nan=True)
         run_log.open(run.path / "trials.log", f"Serving on {address}. Answers go to {trials.path}.")
 
         while (better := winner(trials.pairs, settings.error)) is None:
@@ -79,9 +79,10 @@ def main(cfg: DictConfig) -> None:
             if (success := _ask(len(trials.outcomes))) is None:
                 log.info("\nGo on with:\n  fastwam trials resume=%s", shlex.quote(str(run.path)))
                 return
-            trials.add(success, requests := current.answered - answered)
-            if not requests:
-                log.warning("No robot asked this server for an action during that trial.")
+            if requests := current.answered - answered:
+                trials.add(success, requests)
+            else:
+                log.info("No robot has asked this server for an action, so that does not count.")
         _conclude(run, trials, [str(each.path) for each in checkpoints], better)
 
 

@@ -24,7 +24,9 @@ def with_recipes(
     facts: Mapping[str, float],
     demonstrated_steps: Callable[[], int],
 ) -> Request:
-    """Compose the config again with those recipes, which the user's own settings still override.
+    """Compose the config again with those recipes, which override the env's file.
+
+    An experiment and the command line override the recipes.
 
     A recipe reads one of `facts` as `${problem:NAME}`, or a multiple of it as `${problem:NAME,20}`.
     `demonstrated_steps` reads the data, so it is called only if a setting still depends on it.

@@ -55,8 +55,13 @@ def plan_run(request: Request) -> Plan:
     if request.sweep_dir is None or not (run.config.exists() and run.log.exists()):
         run.require_unused()
         return Plan(config, run)
-    changes = _changes(upgraded(read_yaml(run.config)), config)
+    changes = _changes(stored := upgraded(read_yaml(run.config)), config)
     if refused := [key for key in changes if not is_under(key, _RUNTIME_KEYS)]:
+        if stored["data"]["version"] < config["data"]["version"]:
+            raise InputError(
+                f"{run.path} began under a release with other defaults. Go on with it by "
+                f"resume={run.path}, or choose another hydra.sweep.dir."
+            )
         raise InputError(
             f"{run.path} holds a different job ({_describe(changes, refused)}). "
             "Repeat the sweep as it was, or choose another hydra.sweep.dir."

@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 Spec = dict[str, Any]  # as `docs/formats.md` describes it
 Observation = dict[str, np.ndarray]
 Ask = Callable[[Observation], np.ndarray]  # gives a chunk, (steps, action size)
+
+EPISODE_START = "episode_start"  # marks the first request of an episode
 
 
 def connect(policy: str, task: str | None = None) -> tuple[Spec, Ask]:
@@ -35,14 +38,15 @@ class Client:
         options: dict[str, Any] = {"compression": None, "max_size": None, "proxy": None}
         self._socket = connect(address, additional_headers=headers, **options).__enter__()
         self.spec: Spec = self._receive()
-        self.task = task
+        self.task, self._turn = task, threading.Lock()
 
     def ask(self, seen: Observation) -> np.ndarray:
         import msgpack
 
         prompt = {"prompt": self.task} if self.task else {}
-        self._socket.send(msgpack.packb({**seen, **prompt}, default=pack_array))
-        actions = self._receive()["actions"]
+        with self._turn:  # an episode that has failed may still be waiting for its answer
+            self._socket.send(msgpack.packb({**seen, **prompt}, default=pack_array))
+            actions = self._receive()["actions"]
         return np.frombuffer(actions[b"data"], actions[b"dtype"]).reshape(actions[b"shape"])
 
     def close(self) -> None:

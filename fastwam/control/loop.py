@@ -20,6 +20,17 @@ class Robot(Protocol):
         """Stay still: keep the last target if actions are positions, or else command zero."""
 
 
+class Pacer:
+    """Keeps a loop to `rate` steps a second. After a stall, it does not race to catch up."""
+
+    def __init__(self, rate: float) -> None:
+        self._period, self._tick = 1 / rate, time.monotonic()
+
+    def wait(self) -> None:
+        self._tick = max(self._tick + self._period, time.monotonic())
+        time.sleep(max(self._tick - time.monotonic(), 0))
+
+
 def control(
     robot: Robot,
     spec: Spec,
@@ -33,7 +44,7 @@ def control(
 
     However it ends, the robot is told to hold. `Planner` explains the other arguments.
     """
-    planner, held, tick = Planner(spec, ask, rate, lead, check_cameras), 0, time.monotonic()
+    planner, pacer, held = Planner(spec, ask, rate, lead, check_cameras), Pacer(rate), 0
     try:
         for _ in range(steps):
             if (action := planner.step(robot.observe(), patience=0.5 / rate)) is None:
@@ -41,8 +52,7 @@ def control(
                 held += 1
             else:
                 robot.act(action)
-            tick = max(tick + 1 / rate, time.monotonic())  # after a stall, do not race to catch up
-            time.sleep(max(tick - time.monotonic(), 0))
+            pacer.wait()
     finally:
         robot.hold()
     planner.close()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .blending import blend
-from .connections import Ask, Observation, Spec
+from .connections import EPISODE_START, Ask, Observation, Spec
 from .sensors import Sensors
 
 _MOST_LATE_ANSWERS = 3  # in a row
@@ -59,7 +59,10 @@ class Planner:
         history.extend([seen] * (1 if history else self._spec["history"]))
         if self._request is None and self._step >= self._ask_at:
             stacked = {name: np.stack([each[name] for each in history]) for name in seen}
-            self._request = self._pool.submit(self._ask, stacked if len(history) > 1 else seen)
+            start = {} if self._step else {EPISODE_START: np.array(True)}
+            self._request = self._pool.submit(
+                self._ask, (stacked if len(history) > 1 else seen) | start
+            )
             self._asked_at = self._step
         if self._request and wait([self._request], 0 if len(self._plan) else patience).done:
             chunk, self._request = np.array(self._request.result()), None

@@ -99,19 +99,20 @@ def without_pauses(episodes: Sequence[Episode]) -> list[Episode]:
 def log_decisions(episodes: Demonstrations) -> None:
     """Give each check a line, with the first few episodes that it concerns."""
     every = [*episodes, *episodes.left_out]
-    is_pooled = len({episode.about.source for episode in every}) > 1
+    sources = {episode.about.source for episode in every}
     for check, outcome in _OUTCOMES.items():
         found = [episode for episode in every if check in episode.problems]
         listed = [
-            f"{exclusion_label(e, is_pooled)} ({e.problems[check]})" for e in found[:_MOST_LISTED]
+            f"{exclusion_label(e, sources)} ({e.problems[check]})" for e in found[:_MOST_LISTED]
         ]
         listed += [f"and {len(found) - _MOST_LISTED} more"] if found[_MOST_LISTED:] else []
         if found:
             log.info("%s, in %d of %d: %s.", outcome, len(found), len(every), ", ".join(listed))
 
 
-def exclusion_label(episode: Episode, is_pooled: bool) -> str:
-    """Name an episode as `data.exclude` does."""
-    return (
-        f"{Path(episode.about.source).name}:{episode.number}" if is_pooled else f"{episode.number}"
-    )
+def exclusion_label(episode: Episode, sources: Collection[str]) -> str:
+    """Name an episode as `data.exclude` does, where the data sets in `sources` are pooled."""
+    if len(sources) == 1:
+        return str(episode.number)
+    source, names = episode.about.source, {Path(each).name for each in sources}
+    return f"{Path(source).name if len(names) == len(sources) else source}:{episode.number}"

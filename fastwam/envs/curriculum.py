@@ -11,6 +11,12 @@ from fastwam.envs.types import Info
 from fastwam.errors import require_count, require_number
 
 _MOST_FAILED = 20  # starts that wait to be played again
+_UNLOGGED_SUCCESS = "unlogged_success"
+
+
+def final_success(info: Mapping[str, Any]) -> Any:
+    """Return the flag of a training episode's last step, whether or not the episode is logged."""
+    return info.get("is_success", info.get(_UNLOGGED_SUCCESS))
 
 
 @dataclass
@@ -61,14 +67,15 @@ class Curriculum:
         if self._is_whole:
             return False, info
         cuts = not ends and 0 < self._settings.cut_after <= self._streak
-        return cuts, {key: value for key, value in info.items() if key != "episode"}
+        info = {key: value for key, value in info.items() if key != "episode"}
+        if cuts or ends:  # SB3 would count it in rollout/success_rate
+            info[_UNLOGGED_SUCCESS] = info.pop("is_success", None)
+        return cuts, info
 
     def state_dict(self) -> dict[str, Any]:
         """Return the state between two episodes."""
         return {"has_succeeded": self._has_succeeded, "failed": list(self._failed)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._has_succeeded, self._failed = (
-            state["has_succeeded"],
-            deque(state["failed"], _MOST_FAILED),
-        )
+        self._has_succeeded = state["has_succeeded"]
+        self._failed = deque(state["failed"], _MOST_FAILED)

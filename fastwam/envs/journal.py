@@ -82,7 +82,7 @@ class EpisodeJournal(Wrapper):
         for _, *change in journal["changes"]:
             self.set_parameter(*change)
         self._restore_reward_moments(journal)
-        self._restore_curriculum(journal)
+        self._curriculum.load_state_dict(journal["curriculum"])
 
     def go_on_after(self, journal: Mapping[str, Any]) -> None:
         """Do the same for a `journal` whose episode has ended."""
@@ -100,7 +100,7 @@ class EpisodeJournal(Wrapper):
 
         self._stream, self._episode = journal["stream"], journal["episode"]
         change_parameters(-1)
-        self._restore_curriculum(journal)
+        self._curriculum.load_state_dict(journal["curriculum"])
         self._start(None)
         for position, action in enumerate(journal["actions"]):
             change_parameters(position)
@@ -115,14 +115,10 @@ class EpisodeJournal(Wrapper):
         return [x for env in stacks for x in layers_of(env) if isinstance(x, NormalizeReward)]
 
     def _restore_reward_moments(self, journal: Mapping[str, Any]) -> None:
-        stored = journal.get("reward_moments", ())  # formats 1 and 2 have none
+        stored = journal["reward_moments"]
         for layer, (moments, discounted) in zip(self._reward_normalizers(), stored, strict=False):
             vars(layer.return_rms).update(moments)
             layer.discounted_reward = discounted
-
-    def _restore_curriculum(self, journal: Mapping[str, Any]) -> None:
-        if "curriculum" in journal:  # formats 1 and 2 have none
-            self._curriculum.load_state_dict(journal["curriculum"])
 
     def _flat_obs(self) -> np.ndarray:
         return np.array(flatten(self.observation_space, self._obs))

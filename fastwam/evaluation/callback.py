@@ -1,5 +1,6 @@
 """Decides when to evaluate and when to stop, for `train.py` and for your own SB3 script."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -83,6 +84,7 @@ class EvalMetricCallback(EvalCallback):
         if isinstance(eval_env, Evaluator | HeldOutEvaluator):
             EventCallback.__init__(self, callback_after_eval, verbose)
             self._evaluator, self.eval_freq = eval_env, eval_freq
+            self.best_mean_reward = self.last_mean_reward = -math.inf
             self.callback_on_new_best = callback_on_new_best
             if callback_on_new_best is not None:
                 callback_on_new_best.parent = self
@@ -105,17 +107,10 @@ class EvalMetricCallback(EvalCallback):
             self.aggregations = self._evaluator.aggregations
         self._best_folder = None if best_model_save_path is None else Path(best_model_save_path)
         self._given_schedules, self._policy = dict(schedules or {}), policy or self._models_policy
-        self._check_freq, self._at_start, self._at_end = (
-            check_freq,
-            evaluate_at_start,
-            evaluate_at_end,
-        )
-        self.result, self.solved, self.last_step, self.best_rank = (
-            EvalResult({}, {}),
-            False,
-            -1,
-            WORST,
-        )
+        self._check_freq = check_freq
+        self._at_start, self._at_end = evaluate_at_start, evaluate_at_end
+        self.result, self.solved = EvalResult({}, {}), False
+        self.last_step, self.best_rank = -1, WORST
         self.eval_seconds = self.earlier_seconds = 0.0
         self._started = time.perf_counter()
         self._paused: float | None = None  # when the evaluation that is under way began
@@ -137,7 +132,7 @@ class EvalMetricCallback(EvalCallback):
     def due_between(self, start: int, end: int) -> tuple[bool, bool]:
         """Say whether an evaluation is due after `start`, up to `end`, and whether a check is."""
         checks = self.eval_freq > 0 and crosses(start, end, self._check_freq)
-        is_promising = checks and self._evaluator.is_promising(self.model.ep_success_buffer)
+        is_promising = checks and self._evaluator.is_promising()
         return crosses(start, end, self.eval_freq), is_promising
 
     def _init_callback(self) -> None:
@@ -169,11 +164,14 @@ class EvalMetricCallback(EvalCallback):
         scores, checks = self.due_between(
             self.num_timesteps - self.model.n_envs, self.num_timesteps
         )
+        if isinstance(self._evaluator, Evaluator) and "dones" in self.locals:
+            self._evaluator.note_training_step(self.locals["dones"], self.locals["infos"])
         return self._evaluate(only_if_solved=not scores) if scores or checks else True
 
     def _on_training_end(self) -> None:
         self.num_timesteps = self.model.num_timesteps
-        if self._at_end and self.eval_freq > 0 and self.last_step != self.num_timesteps:
+        is_scored = self._stops_at_once or self.last_step == self.num_timesteps
+        if self._at_end and self.eval_freq > 0 and not is_scored:
             self._evaluate(is_last=True)
 
     def _evaluate(self, only_if_solved: bool = False, is_last: bool = False) -> bool:

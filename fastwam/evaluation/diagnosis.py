@@ -59,7 +59,8 @@ def _cameras(
     looks = bool(max(errors.values(), default=0.0) > _USES_CAMERA * error)  # one camera is enough
     for camera, swapped in errors.items():
         verb = "uses" if swapped > _USES_CAMERA * error else "hardly uses"
-        change = f"frames from another episode change its error from {error:.3g} to {swapped:.3g}"
+        other = "episode" if len(lengths) > 1 else "moment"
+        change = f"frames from another {other} change its error from {error:.3g} to {swapped:.3g}"
         yield Check(camera, looks, f"It {verb} {camera}: {change}.")
 
 
@@ -87,6 +88,6 @@ def _grippers(held_out: HeldOutEvaluator, policy: Policy) -> Iterator[Check]:
             continue
         rows = np.maximum(crossings - spec.horizon // 2, steps.starts[steps.owners(crossings)])
         planned = held_out.predict(policy, rows, True)[..., joint] > middle
-        count = int((planned[:, -1] == side[crossings]).sum())
+        count = int(((planned[:, 0] == side[rows]) & (planned[:, -1] == side[crossings])).sum())
         text = f"{name} closes or opens when the person's did, {count} times of {len(crossings)}."
         yield Check(name, count > _CLOSES * len(crossings), text)

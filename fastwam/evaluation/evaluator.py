@@ -1,17 +1,19 @@
 """Scores a policy on the same seeded episodes each time, and says whether it solves the task."""
 
 import math
-from collections.abc import Mapping, Reversible, Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from fastwam.envs.curriculum import final_success
 from fastwam.envs.metrics import RAW
 from fastwam.envs.reward_signal import no_success
+from fastwam.envs.types import Info
 from fastwam.errors import InputError, suggest
 from fastwam.evaluation.runner import EpisodeRunner, Rollout, declared_aggregations
 from fastwam.evaluation.scores import SCORE_FIELDS, SUCCESS_FIELDS, Evaluation
@@ -101,6 +103,7 @@ class Evaluator:
         self._test = None
         if stop_at and confirm_episodes:
             self._test = SuccessTest(stop_at, confirm_episodes, self._first_seed + episodes)
+        self._recent: deque[bool] = deque(maxlen=_RECENT_EPISODES)  # training's successes
         self.aggregations = declared_aggregations(runners[0].envs)
         self.schedules: Mapping[str, MetricSchedule] = {}
         self.needs_success: str | None = None
@@ -127,16 +130,21 @@ class Evaluator:
             raise no_success(self.needs_success, rollouts[0].task or "the env")
 
     def state_dict(self) -> dict[str, Any]:
-        return {} if self._test is None else self._test.state_dict()
+        test = {} if self._test is None else self._test.state_dict()
+        return {**test, "recent": list(self._recent)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if self._test is not None:
+        self._recent.extend(state.get("recent", ()))
+        if self._test is not None and "tries" in state:
             self._test.load_state_dict(state)
 
-    def is_promising(self, training_successes: Reversible[Any] | None) -> bool:
+    def note_training_step(self, dones: np.ndarray, infos: Sequence[Info]) -> None:
+        outcomes = (final_success(infos[env]) for env in np.flatnonzero(dones).tolist())
+        self._recent.extend(bool(success) for success in outcomes if success is not None)
+
+    def is_promising(self) -> bool:
         """Say whether a check is worth its time: one of the last training episodes succeeded."""
-        recent = islice(reversed(training_successes or ()), _RECENT_EPISODES)
-        return self.stop_at is not None and any(recent)
+        return self.stop_at is not None and any(self._recent)
 
     def evaluate(
         self, policy: Predictor, step: int, only_if_solved: bool, is_last: bool = False

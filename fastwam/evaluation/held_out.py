@@ -36,7 +36,7 @@ class HeldOutEvaluator:
         layout = self._layout
         return Steps(with_scaled_frames(self._episodes, layout.cameras, layout.resolution))
 
-    def is_promising(self, training_successes: object) -> bool:
+    def is_promising(self) -> bool:
         return False
 
     def state_dict(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ Each try plays episodes that no earlier one has used. It is Wald's test of a suc
 `stop_at` against a lower one, `floor`, and try k is given the share 1 / (k (k + 1)) of the error.
 Over a whole run, the chance of ever passing a policy that is below `floor` is then at most 5%.
 
-A try that fails is dear, and makes later ones harder. So a policy is screened first, by episodes
+A try that fails takes long, and makes later ones harder. So a policy is screened first, by episodes
 that count as no evidence: the starts at which it last failed, and then a few fresh ones.
 """
 
@@ -58,7 +58,11 @@ class SuccessTest:
         if step < self._rests_until:
             return False
         self._played_steps = 0
-        if self._mends_failures(tasks) and self._passes_screening(tasks) and self._weigh(tasks):
+        if (
+            self._passes_failed_seeds(tasks)
+            and self._passes_screening(tasks)
+            and self._passes_try(tasks)
+        ):
             return True
         self._rests_until = step + min(_REST * self._played_steps, int(_MOST_REST * step))
         return False
@@ -67,7 +71,7 @@ class SuccessTest:
         """Let the next call go straight to fresh episodes, as no more training will come."""
         self._rests_until, self._failed = 0, []
 
-    def _mends_failures(self, tasks: Sequence[Task]) -> bool:
+    def _passes_failed_seeds(self, tasks: Sequence[Task]) -> bool:
         while self._failed:
             task, seed, patience = self._failed.pop()
             (rollout,) = tasks[task](seed, alone=True)
@@ -82,7 +86,7 @@ class SuccessTest:
             self._play_fresh(tasks, n % len(tasks), alone=True)[0] for n in range(_SCREENING)
         )
 
-    def _weigh(self, tasks: Sequence[Task]) -> bool:
+    def _passes_try(self, tasks: Sequence[Task]) -> bool:
         """Play the least proven task, until all are proven or the evidence turns against one."""
         self._tries += 1
         needed = math.log(self._tries * (self._tries + 1) / _ERROR) - 1e-9
@@ -113,7 +117,6 @@ class SuccessTest:
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if "tries" in state:  # formats 1 and 2 had another rule
-            self._tries, self._seed = state["tries"], state["seed"]
-            self._rests_until = state["rests_until"]
-            self._failed = [_FailedStart(*start) for start in state["failed"]]
+        self._tries, self._seed = state["tries"], state["seed"]
+        self._rests_until = state["rests_until"]
+        self._failed = [_FailedStart(*start) for start in state["failed"]]

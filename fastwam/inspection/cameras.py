@@ -22,9 +22,11 @@ from fastwam.runs.machine import usable_cores
 
 _THUMBNAIL = (24, 18)  # which averages a codec's noise away
 _BLACK = 12  # of 255
+_WARM_UP = 2  # black frames that a healthy camera may give
 _UNCHANGED = 2  # of 255, the most that a thumbnail's pixel changes in a frozen video
 _FROZEN_STEPS = 15
 _MOVED = 0.25  # of a joint's range in the episode
+_UNUSED = 0.05  # of the busier joints' ranges, within which a joint only trembles
 _SWAPPED = 0.5  # of the distance to its own camera's usual look
 
 
@@ -57,14 +59,14 @@ def add_cameras(inspected: Sequence[Inspected], folder: Path, width: int) -> Non
     for (own, camera), look in looks.items():
         others = [x for (_, name), x in looks.items() if name == camera]
         usually_frozen = np.median([len(x.frozen) for x in others])
-        if look.black:
+        if look.black > _WARM_UP:
             own.add(
                 Severity.EXCLUDE, f"The camera {camera} is black for {own.duration(look.black)}."
             )
         elif len(look.frozen) > _FROZEN_STEPS + 2 * usually_frozen * (len(others) > 2):
             when = f"{own.duration(len(look.frozen))} from step {look.frozen.start}"
             own.add(Severity.EXCLUDE, f"The camera {camera} is frozen for {when}.")
-    _add_swaps({job: look for job, look in looks.items() if not look.black})
+    _add_swaps({job: look for job, look in looks.items() if look.black <= _WARM_UP})
 
 
 def _add_swaps(looks: dict[tuple[Inspected, str], _Look]) -> None:
@@ -127,7 +129,8 @@ def _frames(episode: Episode, camera: str, size: Resolution) -> Iterator[np.ndar
 
 def _frozen_steps(thumbnails: np.ndarray, episode: Episode) -> range:
     state = joints(episode, "state" if episode.state else "action")[1]
-    least = _MOVED * np.ptp(state, axis=0)
+    ranges = np.ptp(state, axis=0)
+    least = np.maximum(_MOVED * ranges, _UNUSED * np.quantile(ranges, 0.75))
     stretches, first = [], 0  # each frame's stretch, by the first frame that it is like
     for step, thumbnail in enumerate(thumbnails):
         first = first if np.abs(thumbnail - thumbnails[first]).max() <= _UNCHANGED else step

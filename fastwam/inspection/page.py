@@ -40,7 +40,10 @@ def write_table(inspected: Sequence[Inspected], path: Path) -> None:
         writer.writerow(["episode", "data", "task", "steps", "problems", "notes", "exclude"])
         for own in inspected:
             episode, texts = own.episode, (" ".join(own.problems), " ".join(own.notes))
-            names = (Path(episode.about.source).name, episode.task or "")
+            names = (
+                own.label.rpartition(":")[0] or Path(episode.about.source).name,
+                episode.task or "",
+            )
             excludes = own.severity is Severity.EXCLUDE
             row = (episode.number, *names, episode.length, *texts, excludes)
             writer.writerow(as_cell(printable(x)) if isinstance(x, str) else x for x in row)

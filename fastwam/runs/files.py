@@ -95,8 +95,9 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def write_json(path: Path, content: Any) -> None:
-    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+def write_json(path: Path, content: Any, allow_nan: bool = False) -> None:
+    """Pass `allow_nan` where the content holds a config, as a limit in that may be infinite."""
+    write_text(path, json.dumps(content, indent=2, allow_nan=allow_nan) + "\n")
 
 
 def read_json(path: Path) -> Any:

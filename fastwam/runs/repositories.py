@@ -9,6 +9,7 @@ from fastwam.runs.secrets import HIDDEN, is_credential, redact
 
 # Only code and configs are recorded. Other files, such as .env, are where credentials are kept.
 _SOURCES = ("*.py", "*.yaml", "*.yml", "*.xml", "*.urdf")
+_NEW = ("*.py", "*.xml", "*.urdf")  # a new YAML file may be another run's output
 _PRIVATE = (":(exclude,icase)*secret*", ":(exclude,icase)*credential*")
 _DIFF = ("git", "diff", "--no-color", "--no-ext-diff", "--no-textconv")
 _MAX_NEW_FILES = 100
@@ -34,7 +35,7 @@ def repository_state(root: Path) -> dict[str, Any] | None:
         with git.Repo(root) as repo:
             commit = repo.head.commit.hexsha
             parts = [repo.git.execute([*_DIFF, "HEAD", "--", *_SOURCES, *_PRIVATE])]
-            listed = repo.git.ls_files("-z", "-o", "--exclude-standard", "--", "*.py", *_PRIVATE)
+            listed = repo.git.ls_files("-z", "-o", "--exclude-standard", "--", *_NEW, *_PRIVATE)
             new = listed.split("\0")[:-1]
             for name in new[:_MAX_NEW_FILES]:
                 command = [*_DIFF, "--no-index", "--", os.devnull, name]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastwam.control.connections import EPISODE_START
 from fastwam.envs.normalize import FLAT_KEY
 from fastwam.errors import InputError
 from fastwam.policies.description import OBSERVATION, describe_policy
@@ -33,7 +34,7 @@ class Service:
         """Return what answers one client's messages.
 
         It remembers the last action that the client was to take, from which the speed limit counts
-        for a joint whose position the policy does not observe.
+        for a joint whose position the policy does not observe, until an episode starts.
         """
         previous = None
 
@@ -41,6 +42,8 @@ class Service:
             nonlocal previous
             given, spec, watch = unpack(message), self.policy.spec, self.policy.watch
             policy = self._for_prompt(given.pop(_PROMPT, None))
+            if np.any(given.pop(EPISODE_START, False)):
+                previous = None
             if OBSERVATION in given and OBSERVATION not in spec.inputs:
                 flat = given.pop(OBSERVATION)
                 given |= flat if isinstance(flat, dict) else {FLAT_KEY: flat}

@@ -96,4 +96,4 @@ class TrialService:
 def _interface(service: Service) -> object:
     spec = describe_policy(service.policy.spec)
     inputs = {k: (x["shape"], x.get("names")) for k, x in spec["inputs"].items()}
-    return inputs, spec["action"]["names"], spec["horizon"], spec["rate"]
+    return inputs, *(spec[key] for key in ("action", "horizon", "execute", "rate"))

@@ -11,6 +11,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from fastwam.agents.finite import check_losses, check_weights
 from fastwam.agents.resume import AgentState, store_dropped_step
+from fastwam.agents.state import capture, restore
 from fastwam.errors import InputError
 from fastwam.evaluation.callback import EvalMetricCallback
 from fastwam.evaluation.evaluator import crosses
@@ -157,7 +158,7 @@ class CheckpointCallback(BaseCallback):
         state["callbacks"] = {
             name: (
                 each.n_calls,
-                deepcopy(each.state_dict()) if hasattr(each, "state_dict") else None,
+                capture(each.state_dict()) if hasattr(each, "state_dict") else None,
             )
             for name, each in self._users.items()
         }
@@ -179,8 +180,7 @@ class CheckpointCallback(BaseCallback):
         for name, part in run.stateful.items():
             part.load_state_dict(state[name])
         self._restored, own = {name: state[name] for name in ("run", "callbacks")}, state["run"]
-        if "evaluator" in own:  # format 1 has none
-            run.evaluator.load_state_dict(own["evaluator"])
+        run.evaluator.load_state_dict(own["evaluator"])
         self._eval_log.latest, self.log_sizes = own["evaluation"], own["logs"]
         self.saved_steps = last.manifest["step"]
         evaluation.last_step = own["evaluation"].get("step", -1)
@@ -188,7 +188,7 @@ class CheckpointCallback(BaseCallback):
         evaluation.earlier_seconds = last.manifest["train_seconds"]
         if (best := open_best(self._folder)) is not None:  # it may be newer than last/
             _, success, score = best.manifest["rank"]
-            evaluation.best_rank = (False, success, score)
+            evaluation.best_rank, evaluation.best_mean_reward = (False, success, score), score
 
     def _finish_restoring(self) -> None:
         """Restore what `learn` and a callback's `_on_training_start` may have reset."""
@@ -199,9 +199,11 @@ class CheckpointCallback(BaseCallback):
         assert isinstance(agent_state, AgentState)
         agent_state.restore_randomness()
         for name in self._users.keys() & restored["callbacks"].keys():
-            self._users[name].n_calls, state = restored["callbacks"][name]
+            callback = self._users[name]
+            callback.n_calls, state = restored["callbacks"][name]
             if state is not None:
-                self._users[name].load_state_dict(state)
+                fresh = deepcopy(callback.state_dict())  # which has the types to fill
+                callback.load_state_dict(restore(fresh, state, f"callbacks.{name}"))
 
 
 class BestCheckpointCallback(BaseCallback):

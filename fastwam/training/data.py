@@ -122,7 +122,7 @@ def read_pooled(settings: DataSettings, with_validation: bool) -> Demonstrations
     common = Selection(settings.episodes, (), settings.mask, with_validation, *keys)  # type: ignore[arg-type]
     sets = [
         read_episodes(path, replace(common, version=settings.version, exclude=numbers, label=label))
-        for path, label, numbers in _exclusions(settings)
+        for path, label, numbers in exclusions(settings)
     ]
     chosen = [[_with_keys(episode, settings) for episode in each] for each in sets]
     Demonstrations([each[0] for each in chosen])  # refuses other keys and sizes
@@ -177,7 +177,7 @@ def _choose_tasks(
     return episodes
 
 
-def _exclusions(settings: DataSettings) -> list[tuple[Path, str, list[int]]]:
+def exclusions(settings: DataSettings) -> list[tuple[Path, str, list[int]]]:
     """Return each path, what names it in `data.exclude`, and the numbers that are listed for it."""
     paths = settings.paths
     are_distinct = len({path.name for path in paths}) == len(paths)
@@ -185,7 +185,8 @@ def _exclusions(settings: DataSettings) -> list[tuple[Path, str, list[int]]]:
     numbers: list[list[int]] = [[] for _ in paths]
     for entry in settings.exclude or ():
         name, _, number = str(entry).rpartition(":")
-        meant = [i for i, path in enumerate(paths) if name in ("", path.name) or Path(name) == path]
+        named = Path(name).expanduser().resolve()
+        meant = [i for i, x in enumerate(paths) if name in ("", x.name) or named == x.resolve()]
         if len(meant) != 1 or not number.isdecimal():
             forms = " or ".join(f"{label}3" for label in labels)
             raise InputError(

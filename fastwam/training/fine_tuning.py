@@ -17,6 +17,7 @@ from fastwam.data.readers.series import INTERVENTION
 from fastwam.data.tasks import stated_tasks
 from fastwam.errors import InputError
 from fastwam.policies.layout import Layout
+from fastwam.training.data import exclusions
 
 _CORRECTIONS_SHARE = 1 / 3  # of each batch, at least
 
@@ -64,26 +65,31 @@ def emphasis_on_corrections(episodes: Sequence[Episode]) -> np.ndarray | None:
 
 
 def add_parents_data(config: Config, parents: Config) -> None:
-    """Pool corrections with the data that the parent learned from, which it would else forget."""
+    """Pool corrections with the data that the parent learned from, which it would else forget.
+
+    That data keeps its excluded episodes and the checks that it passed over.
+    """
     ours, theirs = (parse(DataSettings, each["data"]) for each in (config, parents))
-    known = {path.resolve() for path in ours.paths}
-    lacking = [path for path in theirs.paths if path.resolve() not in known]
-    if not lacking or not any(map(_has_corrections, ours.paths)) or ours.allows("forgetting"):
+    if not any(map(_has_corrections, ours.paths)) or ours.allows("forgetting"):
         return
-    paths = [*map(str, lacking), *map(str, ours.paths)]
+    named = {path.resolve(): path for path in (*theirs.paths, *ours.paths)}
+    lacking = named.keys() - {path.resolve() for path in ours.paths}
+    paths = [*map(str, named.values() if lacking else ours.paths)]
     is_whole = not any(x.episodes or x.mask or x.tasks for x in (ours, theirs))
-    if not is_whole or not all(path.exists() for path in lacking):
+    if lacking and not (is_whole and all(path.exists() for path in lacking)):
         ours.refuse(
             "forgetting",
             "Corrections alone would make the policy forget its demonstrations. Name those too, as "
             f"in 'data.path=[{','.join(paths)}]'.",
         )
-    excluded = [
-        entry if ":" in str(entry) else f"{each.paths[0]}:{entry}"
+    excluded = dict.fromkeys(
+        f"{named[path.resolve()]}:{number}"
         for each in (theirs, ours)
-        for entry in each.exclude or ()
-    ]
-    config["data"] |= {"path": paths, "exclude": excluded}
+        for path, _, numbers in exclusions(each)
+        for number in numbers
+    )
+    allowed = dict.fromkeys([*(theirs.allow or ()), *(ours.allow or ())])
+    config["data"] |= {"path": paths, "exclude": [*excluded], "allow": [*allowed]}
 
 
 def _has_corrections(path: Path) -> bool:

@@ -27,6 +27,7 @@ _LAYOUT = [
 ]
 # These are only defaults. A value that changes the network's shape is refused with the weights.
 _COLUMNS = _keys("data", "state_keys action_keys")
+_LIMITS = _keys("limits", "low high speed")
 _CHUNK_NETWORK = _keys("algo", "net_arch head encoder execute")
 _STEP_NETWORK = _keys(
     "algo", "net_arch critic_arch layer_norm n_critics n_atoms latent_size policy policy_kwargs"
@@ -81,6 +82,7 @@ class Parent:
         fixed, loose = _NORMALIZER, [*_STEP_NETWORK, "residual"]
         if AlgorithmTraits.of(config["algo"]).imitates:
             fixed, loose = [*_NORMALIZER, *_LAYOUT], [*_CHUNK_NETWORK, *_COLUMNS]
+            loose += [key for key in _LIMITS if _value(self.config, key) is not None]
         elif imitated:
             loose = _COLUMNS
             config["residual"]["base"] = {

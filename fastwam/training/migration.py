@@ -23,7 +23,9 @@ def read_state(last: Checkpoint, agent: BaseAlgorithm) -> dict[str, Any]:
     if last.version < 2:
         state = _from_format_1(state, last)
     if last.version < 3:
-        state["callbacks"] = {}
+        state["callbacks"], state["run"]["evaluator"] = {}, {}  # the early stop had another rule
+        for journal in state.get("envs", {}).get("episodes") or ():
+            journal |= {"curriculum": {"has_succeeded": False, "failed": []}, "reward_moments": []}
         if isinstance(agent, FastSAC):
             _sac_from_format_2(state["agent"], agent)
     return state

@@ -6,6 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 from gymnasium import spaces
+from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import SyncVectorEnv
 
 from fastwam.envs.first_of_batch import FirstOfBatch
@@ -28,11 +29,13 @@ class Problem:
     Attributes:
         episode_steps: The agent steps until its time limit, if it states one.
         has_success: False only where it surely has no success flag.
+        is_seeded: Whether it has a flag, and a seed decides how its episodes start.
     """
 
     episode_steps: int | None = None
     has_success: bool = True
     action_size: int = 1
+    is_seeded: bool = False
 
     @classmethod
     def of(cls, factory: EnvFactory) -> "Problem":
@@ -43,7 +46,8 @@ class Problem:
             has_success = factory.env.get("success") is not False
             if has_success and factory.is_simulator(env):
                 has_success = _shows_success(env)
-            return cls(episode_steps(env), has_success, spaces.flatdim(env.action_space))
+            is_seeded = has_success and _repeats_its_start(env)
+            return cls(episode_steps(env), has_success, spaces.flatdim(env.action_space), is_seeded)
 
     @property
     def recipes(self) -> list[str]:
@@ -92,6 +96,11 @@ def _own_limit(layer: object) -> float | None:
         return _own_limit(batch) or getattr(batch.spec, "max_episode_steps", None)
     stated = (vars(layer).get(name) for name in ("max_episode_steps", "_max_episode_steps"))
     return next((limit for limit in stated if isinstance(limit, int | float)), None)
+
+
+def _repeats_its_start(env: Env) -> bool:
+    first, second = (deepcopy(env.reset(seed=0)[0]) for _ in range(2))
+    return data_equivalence(first, second)
 
 
 def _shows_success(env: Env) -> bool:

@@ -71,12 +71,8 @@ log = logging.getLogger(__name__)
 
 
 def build_reinforcement(setup: Setup) -> Run:
-    settings, factory, parent, tasks = (
-        setup.settings,
-        _env_factory(setup),
-        setup.inherited,
-        setup.tasks,
-    )
+    settings, factory = setup.settings, _env_factory(setup)
+    parent, tasks = setup.inherited, setup.tasks
     (eval_env, *_), eval_layers = setup.evaluation_envs
     base = None if parent is None else frozen_base(parent, eval_env, factory.name, settings)
     reward = (
@@ -114,7 +110,7 @@ def build_reinforcement(setup: Setup) -> Run:
         "reward_terms": RewardTermsCallback(),
     }
     if tasks:
-        parts["task_shares"] = TaskWeightsCallback(factory.tasks, tasks)
+        parts["task_shares"] = TaskWeightsCallback(factory.tasks, tasks, settings.signal != "none")
     if isinstance(agent, FastSAC) and settings.curriculum.settle_after:
         parts["settling"] = SettleCallback(agent, settings.curriculum.settle_after)
     if isinstance(agent, OffPolicyAlgorithm) and (factory.is_real or parent is not None):

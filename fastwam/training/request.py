@@ -92,7 +92,7 @@ def _recipes(config: Config, parent: Parent | None, problem: Problem) -> list[st
     names += [parent.recipe_for(config["algo"])] if parent else []
     reward = config["reward"] if isinstance(config["reward"], dict) else {}
     has_help = config["data"]["path"] or reward.get("path") or reward.get("signal") == "success"
-    names += [] if names or has_help or not problem.has_success else ["one_task"]
+    names += [] if names or has_help or not problem.is_seeded else ["one_task"]
     of_data = ["data_size"] if config["data"]["path"] and not config["resume"] else []
     of_data += ["frames"] if config["algo"].get("frames") else []
     return ["discount", *problem.recipes, *of_data, *names]

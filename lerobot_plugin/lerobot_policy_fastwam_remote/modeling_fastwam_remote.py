@@ -12,6 +12,7 @@ from lerobot.utils.constants import ACTION
 from .configuration_fastwam_remote import FastwamRemoteConfig
 from .control import Planner
 from .control.connections import Client
+from .control.loop import Pacer
 
 _USUAL_RATE = 30.0  # LeRobot's, for a policy that does not know its own
 
@@ -53,6 +54,9 @@ class FastwamRemotePolicy(PreTrainedPolicy):
             rate = spec["rate"] or _USUAL_RATE
             lead = math.ceil(config.latency * rate)
             self._planner = Planner(spec, self._client.ask, rate, lead, config.check_cameras)
+            self._pacer = Pacer(rate)
+        elif spec["rate"]:  # or too high an --fps would speed the arm up
+            self._pacer.wait()
         self._client.task = batch.get("task")
         readings = self._readings(batch)
         # The robot waits during this call, so an answer that came too late is asked for again.

@@ -29,11 +29,16 @@ def test_the_checks_tell_a_working_policy_from_a_broken_one(recorded):
     recorded.ok("eval", "checkpoint=bad", "run_dir=scored")
     checks = {x["name"]: x["passed"] for x in recorded.json("scored/result.json")["checks"]}
     assert list(checks) == ["baseline", FRONT, "start", "gripper.pos"]
-    assert not (checks["baseline"] or checks[FRONT])
+    assert not (checks["baseline"] or checks[FRONT] or checks["gripper.pos"])
 
     policy, joints = load_policy(recorded.cwd / "good"), dict.fromkeys(arm.JOINTS, 0.0)
     left, right = (policy.chunk(joints | {"front": arm.draw(np.zeros(3), x)[0]}) for x in (-30, 30))
     assert left[-1, 0] < -3 and right[-1, 0] > 3
+
+
+def test_a_gripper_that_is_always_closed_is_called_poor(recorded):
+    recorded.ok(*JOB, "steps=1", "limits.low={gripper.pos:35}", "limits.speed=inf", "run_dir=shut")
+    assert "POOR  gripper.pos" in recorded.ok("eval", "checkpoint=shut").stdout
 
 
 def test_a_policy_that_relies_on_one_of_its_cameras_is_not_called_poor(cli):
@@ -53,12 +58,16 @@ def test_fine_tuning_learns_the_persons_steps_and_keeps_the_demonstrations(recor
         action = state + np.where(is_persons[:, None], (0, 4, 0), (0, -4, 0))
         rollouts.append({"action": action, arm.STATE: state, "intervention": is_persons})
     arm.write(recorded.cwd / "corrected", rollouts, cameras=[])
-    recorded.ok(*JOB, "steps=20", "data.exclude=[3]", "run_dir=first")
+    limits = ["limits.high={elbow_flex.pos:30}", "limits.speed=0.5"]
+    recorded.ok(*JOB, *limits, "steps=20", "data.exclude=[3]", "run_dir=first")
     job = ["train", "env=none", "algo=bc", "init=first", "data.path=corrected", "steps=20"]
     assert "a person's corrections, in 5 of 24" in recorded.ok(*job, "run_dir=second").stdout
     used = Checkpoint.open(recorded.cwd / "second").read("episodes.json")["episodes"]
     assert [x["episode"] for x in used if x["data"] == "arm"].count(3) == 0
     assert sorted(x["steps"] for x in used) == [15] * 5 + [40] * 19
+    spec = load_policy(recorded.cwd / "second").spec
+    assert (spec.action_space.high[1], spec.speed_limits[0].speed) == (30, 0.5)
+    assert "in 5 of 24" in recorded.ok(*job, "data.path=[arm,corrected]", "run_dir=third").stdout
 
 
 def test_two_processes_reach_the_weights_of_one_and_resume(recorded):

@@ -101,7 +101,8 @@ def test_each_task_is_rewarded_by_its_own_model(cli, built):
     job += [f"reward.path=[{cli.cwd}/left,{cli.cwd}/right]", "reward.frame_rate=null"]
 
     with built(*job, "algo.learning_starts=999") as run:
-        buffer = run.agent.learn(128).replay_buffer.storage
+        buffer = run.agent.learn(128, run.callbacks).replay_buffer.storage
+    assert run.agent.task_weights == [1, 1] and any(run.stateful["task_shares"].state_dict())
     after = {key: rows[:128, 0] for key, rows in buffer.next_observations.items()}
     frames, tasks = np.stack([draw_point(x) for x in after["state"][:, 0]]), after["task_code"]
     scores = [score_frames(load_reward(cli.cwd / name), frames) for name in ("left", "right")]

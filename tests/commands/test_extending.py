@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+from collections import Counter, deque
 
 import numpy as np
 import onnxruntime
@@ -16,7 +17,7 @@ from fastwam.policies.sac import FastSACPolicy
 from tests.commands.test_resume import assert_same_run, fault, history
 from tests.commands.test_train import weights
 from tests.conftest import ROOT
-from tests.toy import POINT, TINY_BC, TINY_SAC, write_demonstrations
+from tests.toy import POINT, TINY_BC, TINY_SAC, Point, write_demonstrations
 
 JOB = ["train", "--config-dir=conf", *POINT, *TINY_SAC, "steps=120", "eval.every=50"]
 HERE = "tests.commands.test_extending"
@@ -32,6 +33,24 @@ class HalvedSAC(FastSAC):
     policy_aliases = {"MlpPolicy": Halved}
 
 
+class PredictingSAC(FastSAC):
+    """Trains a network of its own through the critics' loss."""
+
+    def _setup_model(self):
+        super()._setup_model()
+        self.net = torch.nn.Linear(2, 1)
+        self.net_optimizer = torch.optim.SGD(self.net.parameters(), 0.01)
+
+    def critic_loss(self, batch):
+        return super().critic_loss(batch) + (self.net(batch.observations) - 3).square().mean()
+
+    def update(self, *args):
+        self.net_optimizer.zero_grad()
+        logged = super().update(*args)
+        self.net_optimizer.step()
+        return logged
+
+
 class Counting(BaseCallback):
     """Counts its calls, from zero at each start, and can stop the run in either way."""
 
@@ -40,13 +59,14 @@ class Counting(BaseCallback):
         self._stop_at, self._signal_at = stop_at, signal_at
 
     def _on_training_start(self):
-        self.counts = {"steps": 0, "rollouts": 0}
+        self.counts, self.window = Counter(steps=0, rollouts=0), deque(maxlen=3)
 
     def _on_rollout_start(self):
         self.counts["rollouts"] += 1
 
     def _on_step(self):
-        self.counts["steps"] += 1
+        self.counts.update(["steps"])
+        self.window.append(self.num_timesteps)
         for name, count in {**self.counts, "calls": self.n_calls}.items():
             self.logger.record(f"count/{name}", count)
         if self.num_timesteps == self._signal_at:
@@ -54,10 +74,11 @@ class Counting(BaseCallback):
         return self.num_timesteps != self._stop_at
 
     def state_dict(self):
-        return self.counts
+        return {"counts": self.counts, "window": self.window}
 
     def load_state_dict(self, state):
-        self.counts = state
+        vars(self).update(state)
+        assert self.window.maxlen == 3
 
 
 @pytest.fixture
@@ -81,6 +102,30 @@ def test_a_term_in_the_loss_takes_effect_and_its_run_resumes_exactly(cli):
     cli.ok("eval", "checkpoint=broken", "episodes=1", "video.episodes=0")
     assert_same_run(cli, "broken", "whole")
     assert "rollout/effort" in history(cli, "broken")[1]
+
+
+def test_a_network_of_your_own_learns_from_a_term_in_the_loss():
+    agent = PredictingSAC("MlpPolicy", Point(), learning_starts=10, batch_size=16, seed=0).learn(60)
+    assert agent.net(torch.tensor(STATES)).detach() == pytest.approx(3, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "argument", "most_steps"),
+    [
+        ("RewardThreshold", "reward_threshold=-1000", 10),
+        ("NoModelImprovement", "max_no_improvement_evals=0", 20),
+    ],
+)
+def test_sb3s_own_stopping_callbacks_follow_the_evaluations(cli, name, argument, most_steps):
+    target = f"_target_=stable_baselines3.common.callbacks.StopTrainingOn{name}"
+    cli.ok(
+        *JOB,
+        "normalizer=none",
+        "eval.every=10",
+        *(f"+callbacks.stop.{x}" for x in (target, argument)),
+        "run_dir=run",
+    )
+    assert cli.json("run/result.json")["steps"] == most_steps
 
 
 def test_an_algorithm_inherits_recipes_beneath_its_own_values(cli):

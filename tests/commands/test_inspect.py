@@ -75,6 +75,28 @@ def test_the_exclusion_can_be_pasted_and_leaves_what_training_repairs(inspected)
     assert len(list(inspected.cwd.glob("again/videos/*.mp4"))) == 2
 
 
+def test_a_page_never_replaces_the_recordings_videos(inspected):
+    job = ["inspect", "data.path='<b>arm'", "out='<b>arm'", "overwrite=true"]
+    assert "would replace <b>arm/videos" in inspected.refused(*job)
+
+
+def test_a_trembling_joint_or_a_cameras_warm_up_excludes_nothing_and_sets_are_told_apart(cli):
+    idle, warming = at(arm.record(0), np.r_[[0] * 50, :40]), arm.record(1)
+    warming[FRONT][0] = 0
+    for name, episodes in {
+        "a": [idle, warming],
+        "b": [FAULTS["front is black"](arm.record(2)), arm.record(3)],
+    }.items():
+        for episode in episodes:
+            ticks = 0.088 * (np.arange(len(episode["action"])) % 2)
+            episode |= {key: np.c_[episode[key], ticks] for key in ("action", arm.STATE)}
+        arm.write(cli.cwd / name / "train", episodes, joints=[*arm.JOINTS, "wrist_roll.pos"])
+    job = ["inspect", "data.path=[a/train,b/train]"]
+    (pasted,) = shlex.split(re.search("'data.exclude=.*", cli.ok(*job).stdout)[0])
+    assert pasted == f"data.exclude=['{cli.cwd}/b/train:0']"
+    assert "1 of 3" in cli.ok(*job, pasted).stdout  # the idle start
+
+
 def test_the_page_shows_videos_and_curves_worst_first_and_names_stay_text(inspected):
     page = inspected.cwd / "page/index.html"
     eager = (

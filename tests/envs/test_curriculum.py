@@ -29,6 +29,7 @@ def play(inner, stream=0, episodes=40, **settings):
         while not (terminated or truncated):
             _, _, terminated, truncated, info = env.step(env.action_space.sample())
             length += 1
+        assert ("is_success" in info) <= ("episode" in info)  # or SB3 would log it
         played.append((inner.resets[-1][0], length, truncated, "episode" in info))
     return played
 

@@ -165,6 +165,15 @@ def test_a_policy_that_succeeds_only_on_the_scored_episodes_never_stops():
     assert model.num_timesteps == 16 and not callback.solved
 
 
+def test_a_policy_that_passes_before_training_is_not_tested_again():
+    env, settings = Watched(failing=range(8, 999), until=999), {"stop_at": 1, "confirm_episodes": 2}
+    callback = EvalMetricCallback(
+        env, n_eval_episodes=3, evaluate_at_start=True, evaluate_at_end=True, **settings
+    )
+    learn(make_ppo(measured()), callback)
+    assert callback.solved and max(env.played) == 7
+
+
 def test_nothing_is_checked_while_the_training_episodes_fail():
     env = Watched(failing=set(), until=0)
     learn(make_ppo(EpisodeMonitor(Counter(set(), 2))), checked(env), 32)

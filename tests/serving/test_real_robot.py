@@ -13,12 +13,14 @@ import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
 import fastwam
+from fastwam.control import Planner
 from fastwam.data import load_episodes
 from fastwam.errors import InputError
+from fastwam.policies.description import describe_policy
 from fastwam.policies.layout import Layout
 from fastwam.policies.limits import Limits
 from fastwam.policies.policy import Policy
-from fastwam.policies.speed import unmeasured_limits
+from fastwam.policies.speed import SpeedLimit, unmeasured_limits
 from fastwam.serving.messages import pack, unpack
 from fastwam.serving.service import Service
 from tests.conftest import ROOT
@@ -136,6 +138,24 @@ def test_predict_the_server_and_onnx_bring_a_parked_arm_back_alike(module_cli):
     for chunk in (served[:4], session.run(["chunk"], {"observation": parked[None]})[0][0]):
         np.testing.assert_allclose(chunk, expected, atol=1e-3)
     np.testing.assert_allclose(policy.predict(parked)[0], expected[0], atol=1e-3)
+
+
+def test_a_new_episode_does_not_go_back_to_the_last_ones_pose(run):
+    policy = fastwam.load_policy(run, task=TASKS[0])
+    unread = tuple(SpeedLimit(1e-3) for _ in policy.spec.joints)
+    policy = Policy.of(replace(policy.spec, speed_limits=unread), policy.actor).for_task(TASKS[0])
+    respond = Service(policy).session()
+
+    def first_command(joints):
+        planner = Planner(
+            describe_policy(policy.spec), lambda x: unpack(respond(pack(x)))["actions"], 30, 0
+        )
+        return planner.step({"observation": joints}, patience=9)
+
+    here, there = np.float32([0.1, 0.2]), np.float32([-0.3, -0.4])
+    commands = [first_command(here), first_command(there)]
+    assert np.abs(commands[0] - commands[1]).max() > 0.05
+    np.testing.assert_allclose(commands[1], policy.chunk(there)[0])
 
 
 def test_an_old_checkpoint_refuses_a_parked_arm_until_it_has_a_speed_limit():

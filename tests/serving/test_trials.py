@@ -46,7 +46,9 @@ def play(cli, command, good_chunk, trials):
     """Be the robot and the person, for whom only the good policy succeeds."""
     with (cli.cwd / "keys").open("w", buffering=1) as keys:
         for trial in range(trials):
-            while command.stdout.count("Type s") <= trial and command.process.is_alive():
+            if not trial:
+                keys.write("s\n")  # by mistake, before any robot has run
+            while command.stdout.count("Type s") <= trial + 1 and command.process.is_alive():
                 time.sleep(0.01)
             if not command.process.is_alive():
                 break
@@ -60,7 +62,10 @@ def play(cli, command, good_chunk, trials):
 
 def test_blind_trials_keep_every_answer_resume_and_name_the_better_policy(cli, runs):
     first = play(
-        cli, cli.start("trials", "checkpoint=[poor,good]", "port=0", "run_dir=out"), runs, 5
+        cli,
+        cli.start("trials", "checkpoint=[poor,good]", "limits.speed=inf", "port=0", "run_dir=out"),
+        runs,
+        5,
     )
     assert "fastwam trials resume=out" in first and "good" not in first
     assert len(cli.jsonl("out/trials.jsonl")) == 5
