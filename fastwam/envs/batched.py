@@ -39,11 +39,11 @@ class ArrayBatch:
         options = None if mask is None else {"reset_mask": mask}
         obs, _ = self.envs.reset(seed=seed, options=options)
         self._device = next((x.device for x in tree_leaves(obs) if torch.is_tensor(x)), None)
-        return cast(self.observation_space, _on_host(obs))
+        return cast(self.observation_space, self._on_host(obs))
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
         sent = actions if self._device is None else torch.tensor(actions, device=self._device)
-        obs, rewards, terminated, truncated, info = _on_host(self.envs.step(sent))
+        obs, rewards, terminated, truncated, info = self._on_host(self.envs.step(sent))
         flags = (np.array(x, bool).reshape(self.size) for x in (terminated, truncated))
         rewards = np.array(rewards, np.float32).reshape(self.size)
         return cast(self.observation_space, obs), rewards, next(flags), next(flags), info
@@ -51,9 +51,14 @@ class ArrayBatch:
     def outcome(self, row: int, obs: Any, info: Info, has_ended: bool) -> tuple[Any, Info]:
         """Return one env's observation and `info` after a step, from before any reset."""
         if has_ended and self.mode is AutoresetMode.SAME_STEP:
-            final = _on_host(_row(info["final_obs"], row))
+            final = self._on_host(_row(info["final_obs"], row))
             return cast(self.observation_space, final), _row_of_info(info["final_info"], row)
         return cast(self.observation_space, _row(obs, row)), _row_of_info(info, row)
+
+    def _on_host(self, values: Any) -> Any:
+        if self._device is None:
+            return values
+        return tree_map(lambda x: x.detach().cpu().numpy() if torch.is_tensor(x) else x, values)
 
 
 class BatchedVecEnv(VecEnv):
@@ -146,11 +151,8 @@ def _ending(last_obs: Any, terminated: bool) -> Info:
 
 def _reward_terms(info: Info) -> Info:
     """Return each term's mean over the envs."""
-    return {k: float(np.mean(x)) for k, x in info.items() if str(k).startswith(REWARD_TERM)}
-
-
-def _on_host(values: Any) -> Any:
-    return tree_map(lambda x: x.detach().cpu().numpy() if torch.is_tensor(x) else x, values)
+    terms = {key: np.asarray(x) for key, x in info.items() if str(key).startswith(REWARD_TERM)}
+    return {key: float(x.sum() / x.size) for key, x in terms.items()}  # faster than `mean`
 
 
 def _row(values: Any, row: int) -> Any:
