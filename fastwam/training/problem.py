@@ -29,7 +29,7 @@ class Problem:
     Attributes:
         episode_steps: The agent steps until its time limit, if it states one.
         has_success: False only where it surely has no success flag.
-        is_seeded: Whether it has a flag, and a seed decides how its episodes start.
+        is_seeded: Whether it is a simulator with a flag, whose seed decides an episode's start.
     """
 
     episode_steps: int | None = None
@@ -39,14 +39,14 @@ class Problem:
 
     @classmethod
     def of(cls, factory: EnvFactory) -> "Problem":
-        """Only a simulator takes a step to show its flag, and hardware is not even opened."""
+        """Only a simulator is reset and takes a step, and hardware is not even opened."""
         if factory.is_real:
             return cls()
         with own_randomness(0), closing(factory.without_recorders().stack("wrappers")[0]) as env:
-            has_success = factory.env.get("success") is not False
+            has_success, is_seeded = factory.env.get("success") is not False, False
             if has_success and factory.is_simulator(env):
                 has_success = _shows_success(env)
-            is_seeded = has_success and _repeats_its_start(env)
+                is_seeded = has_success and _repeats_its_start(env)
             return cls(episode_steps(env), has_success, spaces.flatdim(env.action_space), is_seeded)
 
     @property
