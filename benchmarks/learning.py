@@ -2,10 +2,9 @@
 
 Usage: python benchmarks/learning.py PART [WORD ...]
 
-mt10        MT10's tasks until each is solved, for at most 500k simulator steps, seeds 0 to 2.
-others      The other 40 tasks likewise, seed 0.
-curriculum  MT10's tasks with seed 0, into a file of its own.
-plot        Draws docs/images/learning.png. $FASTWAM_SAMPLE_DATA has the published curves.
+mt10    MT10's tasks until each is solved, for at most 500k simulator steps, seeds 0 to 2.
+others  The other 40 tasks likewise, seed 0.
+plot    Draws docs/images/learning.png. $FASTWAM_SAMPLE_DATA has the published curves.
 
 Each row is saved as it comes. Those that results/ holds for today's settings are not run again.
 Words, such as a task and a seed, pick some of the rows.
@@ -65,8 +64,5 @@ if __name__ == "__main__":
         tasks, seeds = (MT10, range(3)) if part == "mt10" else (other_tasks(), [0])
         runs = [{"task": task, "seed": seed} for seed in seeds for task in tasks]
         measure_missing(f"learning_{part}", runs, until_solved, RECIPE, words)
-    elif part == "curriculum":
-        runs = [{"task": task, "seed": 0} for task in MT10]
-        measure_missing("learning_curriculum", runs, until_solved, RECIPE, words)
     else:
         sys.exit(__doc__)
