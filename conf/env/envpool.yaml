@@ -11,5 +11,8 @@ env:
   wrappers: []  # with any, the envs step one by one
   eval_wrappers: ${env.wrappers}
 
+checkpoint:
+  every: 1_000_000  # steps are cheap here, so checkpoint.seconds comes first
+
 video:
   max_steps: 200  # EnvPool draws in full quality, which is slow without a GPU
