@@ -10,32 +10,14 @@ to 0.3, which is twice `randomize`'s default, and the cameras by up to 2 cm and 
 import sys
 from pathlib import Path
 
-import numpy as np
+from black_frames import on_black_frames
 from jobs import MT10, Row, digest, measure_missing, result, score, train
-
-from fastwam import load_policy
-from fastwam.envs import ActionRepeat, EnforceMaxPathLength, MetaWorldEnv
-from fastwam.runs.seeds import first_evaluation_seed
 
 RECIPE = digest("algo/distill.yaml", "algo/bc.yaml", "wrapper/randomize.yaml")
 LOOKS = [
     "env.wrappers=[randomize,time_limit,action_repeat,camera,arm_state]",
     *(f"wrapper.randomize.{name}=null" for name in ("mass", "friction", "damping", "gains")),
 ]
-
-
-def on_black_frames(checkpoint: Path, task: str, episodes: int = 50) -> float:
-    policy, successes = load_policy(checkpoint), 0
-    black = {key: np.zeros(policy.spec.inputs[key].shape, np.uint8) for key in policy.spec.cameras}
-    env = ActionRepeat(EnforceMaxPathLength(MetaWorldEnv(task), 200), 2)
-    for episode in range(episodes):
-        state, _ = env.reset(seed=first_evaluation_seed(1000) + episode)
-        success = truncated = False
-        while not (success or truncated):
-            state, _, _, truncated, info = env.step(policy.predict(black | {"state": state[:4]})[0])
-            success = info["success_in_repeat"]
-        successes += success
-    return successes / episodes
 
 
 def measure(task: str, looks: str) -> Row:

@@ -12,7 +12,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-import numpy as np
+from black_frames import on_black_frames
 from jobs import (
     MT10,
     Row,
@@ -27,27 +27,8 @@ from jobs import (
     train,
 )
 
-from fastwam import load_policy
-from fastwam.envs import ActionRepeat, MetaWorldEnv
-from fastwam.runs.seeds import first_evaluation_seed
-
 FLOW_FILES = ["algo/bc.yaml", "algo/flow.yaml", "head/flow.yaml"]
 FRAME_TASKS = ["button-press-topdown-v3", "drawer-open-v3", "door-open-v3"]
-
-
-def success_in_the_dark(folder: Path, task: str) -> float:
-    """Return the any-step success of a policy that was trained on frames, and gets black ones."""
-    policy, black = load_policy(folder), np.zeros((84, 84, 3), np.uint8)
-    env, successes = ActionRepeat(MetaWorldEnv(task), 2), 0
-    for episode in range(50):
-        (obs, _), memory = env.reset(seed=first_evaluation_seed(1000) + episode), None
-        for _ in range(100):
-            action, memory = policy.predict({"state": obs, "image": black}, memory)
-            obs, *_, info = env.step(action)
-            if info["is_success"]:
-                successes += 1
-                break
-    return successes / 50
 
 
 def run(name: str, task: str, data: Path, *overrides: str) -> Path:
@@ -67,7 +48,7 @@ def from_frames(task: str) -> Row:
     data, options = demonstrations(task, frames=True), ["experiment=bc_frames", "eval.every=0"]
     seeing = run("frames", task, data, *options)
     blind = run("no_frames", task, data, *options, "algo.frames=false")
-    controls = {"black_frames": success_in_the_dark(seeing, task), "no_frames": summary(blind)}
+    controls = {"black_frames": on_black_frames(seeing, task), "no_frames": summary(blind)}
     return {"task": task, "seed": 0, **summary(seeing), **controls}
 
 
