@@ -1,5 +1,9 @@
 # @package _global_
 # Stock SB3, at its defaults.
+defaults:
+  - _self_
+  - /recipes/ppo: null  # follows from the run
+
 algo:
   _target_: stable_baselines3.PPO
   learning_rate: 3.0e-4

@@ -1,5 +1,7 @@
 # Stock SB3, at its defaults, with the exploration noise of the TD3 paper.
 defaults:
+  - _self_
+  - /recipes/td3: null  # follows from the run
   - override /noise@_global_.noise: normal
 
 _target_: stable_baselines3.TD3

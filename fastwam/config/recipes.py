@@ -40,16 +40,18 @@ def with_recipes(
             chosen.append(f"{key}=[{','.join(found)}]")
     if not chosen:
         return request
-    tasks = len(task_names(request.config["env"] or {}))
-    OmegaConf.register_new_resolver(
-        "per_task", lambda n, least=0: max(n * tasks, least), replace=True
-    )
-    OmegaConf.register_new_resolver("problem", lambda name, n=1: facts[name] * n, replace=True)
-    OmegaConf.register_new_resolver(
-        "per_demonstrated_step",
-        lambda n, least, most: min(max(round(n * demonstrated_steps()), least), most),
-        replace=True,
-    )
+    tasks, envs = len(task_names(request.config["env"] or {})), request.config["n_envs"]
+    resolvers: dict[str, Callable[..., float]] = {
+        "problem": lambda name, n=1: facts[name] * n,
+        "per_task": lambda n, least=0: max(n * tasks, least),
+        "per_env": lambda n, least: max(n * envs, least),
+        "shared_by_envs": lambda total, unit: max(total // (envs * unit), 1) * unit,
+        "per_demonstrated_step": lambda n, least, most: min(
+            max(round(n * demonstrated_steps()), least), most
+        ),
+    }
+    for name, resolver in resolvers.items():
+        OmegaConf.register_new_resolver(name, resolver, replace=True)
     typed: Any = OmegaConf.to_container(hydra.overrides.task)  # unresolved, or secrets would show
     composed = Request.from_hydra(compose(hydra.job.config_name, [*chosen, *typed]))
     before = dict(flatten(request.config))

@@ -95,4 +95,5 @@ def _recipes(config: Config, parent: Parent | None, problem: Problem) -> list[st
     names += [] if names or has_help or not problem.is_seeded else ["one_task"]
     of_data = ["data_size"] if config["data"]["path"] and not config["resume"] else []
     of_data += ["frames"] if config["algo"].get("frames") else []
-    return ["discount", *problem.recipes, *of_data, *names]
+    of_envs = ["several_envs"] if isinstance(config["n_envs"], int) and config["n_envs"] > 1 else []
+    return ["discount", *problem.recipes, *of_envs, *of_data, *names]

@@ -63,6 +63,24 @@ def test_ant_and_the_humanoid_get_recipes_that_hopper_does_not(problem, special)
     assert problem.recipes == ["no_success", "long_episodes", *special]
 
 
+@pytest.mark.parametrize(
+    ("envs", "n_steps", "batch_size"), [(1, 2048, 64), (3, 640, 64), (50, 64, 100)]
+)
+def test_ppos_envs_share_one_rollout(cli, envs, n_steps, batch_size):
+    job = ["algo=ppo", "env=envpool", "env.id=CartPole-v1", f"n_envs={envs}", "algo.n_epochs=1"]
+    cli.ok("train", *job, *BRIEF, "steps=1")
+    algo = yaml.safe_load((cli.cwd / "run/config.yaml").read_text())["algo"]
+    assert (algo["n_steps"], algo["batch_size"]) == (n_steps, batch_size)
+    assert cli.json("run/result.json")["steps"] == envs * n_steps
+
+
+@pytest.mark.parametrize("algo", ["td3", "ddpg"])
+def test_a_deterministic_baseline_first_explores_a_walker_at_random(cli, algo):
+    cli.ok("train", f"algo={algo}", "env=gym", "env.id=Hopper-v5", *BRIEF, "steps=10")
+    config = yaml.safe_load((cli.cwd / "run/config.yaml").read_text())
+    assert config["algo"]["learning_starts"] == 10_000
+
+
 def test_dmc_trains_under_its_recipe_and_the_users_own_settings(cli, opengl):
     film = ["video.episodes=1", "video.max_steps=3", "video.resolution=[32,32]"]
     cli.ok(
