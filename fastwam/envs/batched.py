@@ -15,6 +15,7 @@ from fastwam.envs.success import SuccessSignal, find_flag
 from fastwam.envs.types import Info
 
 REWARD_TERM = "reward_"  # begins the keys of `info` that hold a reward's terms
+_ENDING_KEYS = ("final_obs", "final_info", "is_success", "_is_success", "success", "_success")
 Batch = VectorEnv[Any, Any, Any]
 
 
@@ -101,11 +102,13 @@ class BatchedVecEnv(VecEnv):
         self._lengths += ~was_resetting
         infos: list[Info] = [{}] * self.num_envs  # shared, as SB3 writes only where an env ends
         infos[0] = _reward_terms(info)
-        for row in np.flatnonzero(dones).tolist():
+        if not isinstance(self._success, str):  # an `info` may have dozens of other keys
+            info = {key: info[key] for key in _ENDING_KEYS if key in info}
+        for row in dones.nonzero()[0].tolist():
             last, own = batch.outcome(row, obs, info, has_ended=True)
             infos[row] = infos[row] | _ending(last, terminated[row]) | self._summary(row, own)
 
-        rows, others = np.flatnonzero(was_resetting), np.flatnonzero(~was_resetting)
+        (rows,), (others,) = was_resetting.nonzero(), (~was_resetting).nonzero()
         sources = others[np.searchsorted(others, rows) % len(others)]
         self.repeated, rewards[rows] = (rows, sources), rewards[sources]
         for row, source in zip(rows.tolist(), sources.tolist(), strict=True):
@@ -152,7 +155,10 @@ def _ending(last_obs: Any, terminated: bool) -> Info:
 def _reward_terms(info: Info) -> Info:
     """Return each term's mean over the envs."""
     terms = {key: np.asarray(x) for key, x in info.items() if str(key).startswith(REWARD_TERM)}
-    return {key: float(x.sum() / x.size) for key, x in terms.items()}  # faster than `mean`
+    if len({x.shape for x in terms.values()}) != 1:
+        return {key: float(x.mean()) for key, x in terms.items()}
+    means = np.array(list(terms.values())).reshape(len(terms), -1).mean(1)  # one call for them all
+    return dict(zip(terms, means.tolist(), strict=True))
 
 
 def _row(values: Any, row: int) -> Any:

@@ -4,7 +4,6 @@ SB3 then keeps raw observations in its replay buffers, and a checkpoint needs on
 """
 
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -111,7 +110,7 @@ class _RawTerminals(VecEnvWrapper):
 
     def step_wait(self) -> Any:
         obs, rewards, dones, infos = self.venv.step_wait()
-        for info in (info for info in infos if _TERMINAL in info):
+        for info in (infos[env] for env in dones.nonzero()[0] if _TERMINAL in infos[env]):
             info[RAW_TERMINAL] = info[_TERMINAL]
         return obs, rewards, dones, infos
 
@@ -124,8 +123,9 @@ def keep_raw_terminal_observations(normalized: VecNormalize) -> None:
 
 def raw_next_observations(obs: Any, dones: np.ndarray, infos: list[dict[str, Any]]) -> Any:
     """Return the raw `obs` after a step, with the last one of each episode that has ended."""
-    ended = [env for env in np.flatnonzero(dones) if _TERMINAL in infos[env]]
-    obs = deepcopy(obs) if ended else obs
+    ended = [env for env in dones.nonzero()[0] if _TERMINAL in infos[env]]
+    if ended:
+        obs = {key: x.copy() for key, x in obs.items()} if isinstance(obs, dict) else obs.copy()
     for env in ended:
         last = infos[env].get(RAW_TERMINAL, infos[env][_TERMINAL])
         for key, rows in obs.items() if isinstance(obs, dict) else [(None, obs)]:
