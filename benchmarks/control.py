@@ -2,10 +2,11 @@
 
 Usage: python benchmarks/control.py PART [WORD ...]
 
-dmc   Six tasks for 200k simulator steps.
-gym   Four tasks for 100k simulator steps.
-pool  Gathers steps from 64 EnvPool envs without updates, in turns with bare EnvPool.
-plot  Draws docs/images/control.png. $FASTWAM_SAMPLE_DATA has the published curves.
+dmc     Six tasks for 500k simulator steps.
+joints  The humanoid and the dog for 1M simulator steps.
+gym     Four tasks for 200k steps, in the version that the peers used, and today's Ant.
+pool    Gathers steps from 64 EnvPool envs without updates, in turns with bare EnvPool.
+plot    Draws docs/images/control.png. $FASTWAM_SAMPLE_DATA has the published curves.
 
 Each run's last checkpoint is scored on ten fresh episodes. Rows are saved as they come, and not run
 again. Words, such as a task, pick some of them.
@@ -14,6 +15,9 @@ again. Words, such as a task, pick some of them.
 import os
 import sys
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,21 +34,40 @@ from fastwam.envs.batched import BatchedVecEnv
 from fastwam.reports.published import read_published
 from fastwam.runs.files import read_json
 
-TASKS = {
-    "dmc": [
-        *("walker-run", "cheetah-run", "quadruped-run"),
-        *("hopper-hop", "finger-turn-hard", "acrobot-swingup"),
-    ],
-    "gym": ["HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5"],
+
+@dataclass(frozen=True)
+class Suite:
+    """`steps` counts agent steps, and `recipes` names those that only some of the suites have."""
+
+    tasks: Sequence[str]
+    env: Sequence[str]
+    steps: int
+    peer: str
+    recipes: Sequence[str] = ()
+    seeds: Sequence[int] = (0, 1)
+
+    @property
+    def recipe(self) -> str:
+        files = (f"recipes/sac/{name}.yaml" for name in ("no_success", *self.recipes))
+        return digest("algo/sac.yaml", "env/dmc.yaml", *files)
+
+
+DMC, GYM = ("env=dmc", "env.task={}"), ("env=gym", "env.id={}")
+SIX = [
+    *("walker-run", "cheetah-run", "quadruped-run"),
+    *("hopper-hop", "finger-turn-hard", "acrobot-swingup"),
+]
+FIVE = ["HalfCheetah-v4", "Hopper-v4", "Walker2d-v4", "Ant-v4", "Ant-v5"]
+SUITES = {
+    "dmc": Suite(SIX, DMC, 250_000, "tdmpc2"),
+    "joints": Suite(["humanoid-walk", "dog-walk"], DMC, 500_000, "tdmpc2", ["many_joints"], [0]),
+    "gym": Suite(FIVE, GYM, 200_000, "flashsac", ["long_horizon"]),
 }
-PEERS = {"dmc": "tdmpc2", "gym": "flashsac"}
-STEPS = 100_000  # agent steps
-RECIPE = digest("algo/sac.yaml", "recipes/sac/no_success.yaml", "env/dmc.yaml")
 
 
-def measure(task: str, seed: int) -> Row:
-    env = ["env=dmc", f"env.task={task}"] if task in TASKS["dmc"] else ["env=gym", f"env.id={task}"]
-    run = train(f"control_{RECIPE}/{task}_{seed}", *env, f"seed={seed}", f"steps={STEPS}")
+def measure(suite: Suite, task: str, seed: int) -> Row:
+    job = [*(setting.format(task) for setting in suite.env), f"seed={seed}", f"steps={suite.steps}"]
+    run = train(f"control_{suite.recipe}/{task}_{seed}", *job)
     ending = {key: result(run)[key] for key in ("sim_steps", "train_seconds")}
     curve = [[line["sim_steps"], round(line["return_mean"])] for line in evaluations(run)]
     return score(run / "checkpoints/last", episodes=10) | ending | {"curve": curve}
@@ -72,22 +95,22 @@ def pool(envs: int = 64, steps: int = 100) -> None:
 
 def plot() -> None:
     file = Path(os.environ["FASTWAM_SAMPLE_DATA"], "published/control_returns.csv")
-    figure = Figure(figsize=(11, 4.4), layout="constrained")
-    panels = iter(figure.subplots(2, 5).flat)
-    for part, tasks in TASKS.items():
+    figure = Figure(figsize=(10, 6.4), layout="constrained")
+    panels = iter(figure.subplots(3, 4).flat)
+    for part, suite in SUITES.items():
         rows = read_json(RESULTS / f"control_{part}.json")["results"]
-        peers = read_published(file, [PEERS[part]])
-        for task, axes in zip(tasks, panels, strict=False):
+        peers = read_published(file, [suite.peer])
+        for task, axes in zip(suite.tasks, panels, strict=False):
             for row in (row for row in rows if row["task"] == task):
                 axes.plot(*zip(*row["curve"], strict=True), color=OURS, label="algo=sac")
                 last = row["sim_steps"]
-            (theirs,) = (curve for curve in peers if curve.is_of(task.replace("-v5", "-v4")))
+            (theirs,) = (curve for curve in peers if curve.is_of(task))
             points = [point for point in theirs.points.items() if point[0] <= last]
             axes.plot(*zip(*points, strict=True), "o--", ms=3, color=STOCK, label=theirs.label)
             axes.set(title=task, xlim=(0, None), ylim=(0, None))
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
             axes.spines[["top", "right"]].set_visible(False)
-            if task == tasks[0]:
+            if task == suite.tasks[0]:
                 axes.legend(frameon=False, fontsize=7)
     figure.supxlabel("Simulator steps")
     figure.supylabel("Return")
@@ -100,8 +123,8 @@ if __name__ == "__main__":
         plot()
     elif part == "pool":
         pool()
-    elif part in TASKS:
-        jobs = [{"task": task, "seed": seed} for seed in (0, 1) for task in TASKS[part]]
-        measure_missing(f"control_{part}", jobs, measure, RECIPE, words)
+    elif suite := SUITES.get(part):
+        jobs = [{"task": task, "seed": seed} for seed in suite.seeds for task in suite.tasks]
+        measure_missing(f"control_{part}", jobs, partial(measure, suite), suite.recipe, words)
     else:
         sys.exit(__doc__)

@@ -16,7 +16,11 @@ from jobs import Row, digest, evaluations, measure_missing, result, train
 from fastwam import load_policy
 from fastwam.envs import EnvPoolEnv
 
-RECIPE = digest("algo/sac.yaml", "recipes/sac/no_success.yaml", "experiment/go1.yaml")
+RECIPE = digest(
+    "algo/sac.yaml",
+    *(f"recipes/sac/{name}.yaml" for name in ("no_success", "long_horizon")),
+    "experiment/go1.yaml",
+)
 EPISODES = 32
 # Of privileged_state, which has no noise: forward and sideways in m/s, and turning in rad/s.
 COMMAND, VELOCITY = [45, 46, 47], [57, 58, 50]

@@ -32,6 +32,8 @@ class NetworkSettings(_Settings):
     Args:
         net_arch: The hidden layers' widths, for the actor and for each critic.
         critic_arch: The critics' widths, where they differ from `net_arch`.
+        action_gain: Multiplies the action where it enters the critics. Beside many observations of
+            unit variance, they are otherwise slow to learn what small actions change.
         layer_norm: Normalise each hidden layer.
         n_critics: The size of the critics' ensemble.
         n_atoms: The size of each critic's value distribution. 1 gives a scalar critic.
@@ -40,6 +42,7 @@ class NetworkSettings(_Settings):
 
     net_arch: Sequence[int] = (128, 128)
     critic_arch: Sequence[int] | None = None
+    action_gain: float = 1.0
     layer_norm: bool = True
     n_critics: int = 2
     n_atoms: int = 51
@@ -48,6 +51,7 @@ class NetworkSettings(_Settings):
     def __post_init__(self) -> None:
         require_count("n_critics", self.n_critics)
         require_count("n_atoms", self.n_atoms)
+        require_number("action_gain", self.action_gain, least=1e-3)
         for width in self.net_arch or [0]:
             require_count("Each width in net_arch", width)
         for width in [1] if self.critic_arch is None else self.critic_arch or [0]:

@@ -92,7 +92,8 @@ def _as_stock_sac(ours: FastSAC, env: SpacesOnlyEnv) -> SAC:
 
 
 def _linear_layers(ensemble: EnsembleMLP, member: int) -> list[tuple[Tensor, Tensor]]:
-    return [(weight[member].T, bias[member, 0]) for weight, bias in ensemble.layers]
+    (weight, bias), *others = ((w[member].T, b[member, 0]) for w, b in ensemble.layers)
+    return [(weight * ensemble.input_gains, bias), *others]
 
 
 @torch.no_grad()

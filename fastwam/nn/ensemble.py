@@ -18,7 +18,10 @@ class EnsembleMLP(nn.Module):
         layer_norm: Divide each hidden layer by its root mean square, before its ReLU.
         hidden_dtype: The hidden layers' arithmetic in updates. Parameters and the output layer stay
             in float32, because bfloat16's three digits cannot tell close values apart.
+        input_gains: A fixed factor on each input. None is 1 for all.
     """
+
+    input_gains: Tensor
 
     def __init__(
         self,
@@ -26,12 +29,15 @@ class EnsembleMLP(nn.Module):
         sizes: Sequence[int],
         layer_norm: bool = False,
         hidden_dtype: torch.dtype = torch.float32,
+        input_gains: Sequence[float] | None = None,
     ) -> None:
         super().__init__()
         self.members = members
         self.sizes = list(sizes)
         self.layer_norm = layer_norm
         self.hidden_dtype = hidden_dtype
+        gains = torch.tensor(input_gains or [1.0] * sizes[0], dtype=torch.float32)
+        self.register_buffer("input_gains", gains, persistent=False)
         # A plain list, because indexing a ParameterList is slow enough to show in a profile.
         self.layers: list[tuple[nn.Parameter, nn.Parameter]] = []
         for index, (fan_in, fan_out) in enumerate(pairwise(sizes)):
@@ -48,7 +54,7 @@ class EnsembleMLP(nn.Module):
         `acting` keeps to float32, so that a policy acts alike on every processor.
         """
         dtype = torch.float32 if acting else self.hidden_dtype
-        x = x.to(dtype).expand(self.members, -1, -1)
+        x = (x * self.input_gains).to(dtype).expand(self.members, -1, -1)
         for weight, bias in self.layers[:-1]:
             x = torch.baddbmm(bias.to(dtype), x, weight.to(dtype))
             if self.layer_norm:

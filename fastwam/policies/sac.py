@@ -51,6 +51,7 @@ class FastSACPolicy(BasePolicy):
         layer_norm: bool,
         hidden_dtype: torch.dtype,
         critic_arch: Sequence[int] | None = None,
+        action_gain: float = 1.0,
         latent_size: int | None = None,
         critic_only: Sequence[str] | None = None,
         use_sde: bool = False,  # SB3 passes this to every off-policy policy
@@ -60,6 +61,7 @@ class FastSACPolicy(BasePolicy):
             "gamma": gamma,
             "net_arch": net_arch,
             "critic_arch": critic_arch,
+            "action_gain": action_gain,
             "n_critics": n_critics,
             "n_atoms": n_atoms,
             "layer_norm": layer_norm,
@@ -81,7 +83,8 @@ class FastSACPolicy(BasePolicy):
         actor_sizes = [self.actor_size, *net_arch, 2 * action_size]
         critic_sizes = [obs_size + action_size, *(critic_arch or net_arch), self.head.size]
         self.actor = EnsembleMLP(1, actor_sizes, layer_norm, hidden_dtype)
-        self.critic = EnsembleMLP(n_critics, critic_sizes, layer_norm, hidden_dtype)
+        gains = [1.0] * obs_size + [action_gain] * action_size
+        self.critic = EnsembleMLP(n_critics, critic_sizes, layer_norm, hidden_dtype, gains)
         self.actor_average = deepcopy(self.actor)
         self.critic_target = deepcopy(self.critic)
         if latent_size is not None:

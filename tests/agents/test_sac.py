@@ -22,6 +22,7 @@ from fastwam.agents.sac_settings import ExplorationSettings, NetworkSettings
 from fastwam.agents.update import Batch
 from fastwam.data import load_episodes
 from fastwam.errors import InputError
+from fastwam.export.sb3 import _as_stock_sac
 from fastwam.nn.adamw import FusedAdamW
 from fastwam.policies.value_heads import CategoricalHead
 from fastwam.runs.installation import CONF
@@ -171,6 +172,20 @@ def test_its_policy_is_saved_alone_as_sb3s_are(tmp_path):
     policy.save(tmp_path / "policy.pt")
     loaded = type(policy).load(tmp_path / "policy.pt", device="cpu")
     assert_close(loaded.state_dict(), policy.state_dict(), rtol=0, atol=0)
+
+
+def test_the_action_gain_magnifies_the_action_for_the_critics_alone():
+    plain, gained = (FastSAC("MlpPolicy", Point(), action_gain=x, **SMALL).policy for x in (1, 3))
+    obs, actions = torch.randn(5, 2), torch.randn(5, 1)
+    assert_close(gained.q_values(obs, actions), plain.q_values(obs, 3 * actions))
+    assert_close(gained(obs, deterministic=True), plain(obs, deterministic=True))
+
+
+def test_exported_critics_give_the_same_values_under_an_action_gain():
+    ours = FastSAC("MlpPolicy", Point(), action_gain=2, layer_norm=False, n_atoms=1, **SMALL)
+    obs, actions = torch.randn(5, 2), torch.randn(5, 1)
+    values = _as_stock_sac(ours, Point()).critic(obs, actions)
+    assert_close(torch.stack(values), ours.policy.q_values(obs, actions))
 
 
 def test_it_survives_sb3s_own_save_and_load(tmp_path):

@@ -1,4 +1,6 @@
 # @package _global_
 # What algo=sac changes further where such an env has 17 or more action values, as a humanoid has.
 algo:
-  critic_arch: [256, 256]
+  critic_arch: [192, 192, 192]
+  n_steps: 3
+  target_entropy: auto_0.5

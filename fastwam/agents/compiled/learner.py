@@ -126,7 +126,8 @@ def _describe(network: EnsembleMLP, sets: Sequence[Sequence[Tensor]]) -> Ensembl
             raise TypeError("The compiled update needs contiguous float32 weights on the CPU.")
     addresses = np.array([[tensor.data_ptr() for tensor in tensors] for tensors in sets])
     by_layer = addresses.reshape(len(sets), -1, 2)
-    return Ensemble(by_layer, np.array(network.sizes), network.members, bool(network.layer_norm))
+    sizes, gains = np.array(network.sizes), network.input_gains.numpy()
+    return Ensemble(by_layer, sizes, gains, network.members, bool(network.layer_norm))
 
 
 class _Notice(event.Listener):

@@ -40,6 +40,7 @@ class Ensemble(NamedTuple):
 
     addresses: np.ndarray
     sizes: np.ndarray
+    input_gains: np.ndarray
     members: int
     layer_norm: bool
 
@@ -102,8 +103,18 @@ def _multiply(a: np.ndarray, b: Matrix, out: Matrix, block: int) -> None:
 
 
 @inner
+def _scaled(x: Matrix, gains: np.ndarray) -> Matrix:
+    y = matrix(len(x), span(x))
+    for j in range(len(x)):
+        for block in range(0, span(x), WIDTH):
+            store(y, j, block, gains[j] * load(x, j, block))
+    return y
+
+
+@inner
 def forward(net: Ensemble, member: int, tensors: int, x: Matrix) -> Tape:
     """Pass (in, B) through the `ONLINE` or the `FOLLOWER` tensors."""
+    x = _scaled(x, net.input_gains)
     inputs, norms = [x], [x][:0]
     hidden_layers = len(net.sizes) - 2
     for layer in range(hidden_layers + 1):
@@ -165,7 +176,7 @@ def input_gradient(net: Ensemble, member: int, tape: Tape, gradient: Matrix, sta
     by_input = matrix(len(weight), span(gradient))
     for block in range(0, span(gradient), WIDTH):
         _multiply(weight, gradient, by_input, block)
-    return by_input
+    return _scaled(by_input, net.input_gains[start:])
 
 
 @inner
