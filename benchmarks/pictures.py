@@ -1,6 +1,6 @@
-"""Draws the README's animations of a walker and of a camera policy.
+"""Draws the README's animations of Go1 and of a camera policy.
 
-Usage: python benchmarks/pictures.py WALKER_RUN DISTILLED_RUN
+Usage: python benchmarks/pictures.py GO1_RUN DISTILLED_RUN
 """
 
 import sys
@@ -37,5 +37,5 @@ def film(run: Path, steps: range, name: str) -> None:
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    film(Path(sys.argv[1]), range(200, 230), "walker")
+    film(Path(sys.argv[1]), range(60, 150, 3), "go1")
     film(Path(sys.argv[2]), range(32), "camera_policy")
