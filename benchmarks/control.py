@@ -102,7 +102,8 @@ def plot() -> None:
         peers = read_published(file, [suite.peer])
         for task, axes in zip(suite.tasks, panels, strict=False):
             for row in (row for row in rows if row["task"] == task):
-                axes.plot(*zip(*row["curve"], strict=True), color=OURS, label="algo=sac")
+                label = "algo=sac" if row["seed"] == 0 else None
+                axes.plot(*zip(*row["curve"], strict=True), color=OURS, label=label)
                 last = row["sim_steps"]
             (theirs,) = (curve for curve in peers if curve.is_of(task))
             points = [point for point in theirs.points.items() if point[0] <= last]
