@@ -104,11 +104,11 @@ class BatchedVecEnv(VecEnv):
         infos[0] = _reward_terms(info)
         if not isinstance(self._success, str):  # an `info` may have dozens of other keys
             info = {key: info[key] for key in _ENDING_KEYS if key in info}
-        for row in dones.nonzero()[0].tolist():
+        for row in np.flatnonzero(dones).tolist():
             last, own = batch.outcome(row, obs, info, has_ended=True)
             infos[row] = infos[row] | _ending(last, terminated[row]) | self._summary(row, own)
 
-        (rows,), (others,) = was_resetting.nonzero(), (~was_resetting).nonzero()
+        rows, others = np.flatnonzero(was_resetting), np.flatnonzero(~was_resetting)
         sources = others[np.searchsorted(others, rows) % len(others)]
         self.repeated, rewards[rows] = (rows, sources), rewards[sources]
         for row, source in zip(rows.tolist(), sources.tolist(), strict=True):
@@ -155,10 +155,7 @@ def _ending(last_obs: Any, terminated: bool) -> Info:
 def _reward_terms(info: Info) -> Info:
     """Return each term's mean over the envs."""
     terms = {key: np.asarray(x) for key, x in info.items() if str(key).startswith(REWARD_TERM)}
-    if len({x.shape for x in terms.values()}) != 1:
-        return {key: float(x.mean()) for key, x in terms.items()}
-    means = np.array(list(terms.values())).reshape(len(terms), -1).mean(1)  # one call for them all
-    return dict(zip(terms, means.tolist(), strict=True))
+    return {key: float(x.sum() / x.size) for key, x in terms.items()}  # faster than `mean`
 
 
 def _row(values: Any, row: int) -> Any:

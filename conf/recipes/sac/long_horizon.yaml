@@ -5,6 +5,6 @@ algo:
   gamma: 0.98
   n_steps: 1
   critic_reduction: min
-  action_gain: 3.0  # or they hardly notice its small actions, and it learns only to stand
+  action_gain: 3.0  # or the critics hardly notice small actions, and Ant learns only to stand
 normalizer:
   min_std: 0.5  # or rare contact forces drown out the joints
