@@ -33,7 +33,13 @@ MT10 = [
     *("reach-v3", "push-v3", "pick-place-v3", "door-open-v3", "drawer-open-v3", "drawer-close-v3"),
     *("button-press-topdown-v3", "peg-insert-side-v3", "window-open-v3", "window-close-v3"),
 ]
-_NEUTRAL = {"train_freq": 1, "action_cost": 0.0, "task_emphasis": 1.0, "action_gain": 1.0}
+_NEUTRAL = {
+    "train_freq": 1,
+    "action_cost": 0.0,
+    "task_emphasis": 1.0,
+    "action_gain": 1.0,
+    "critic_batch_norm": False,
+}
 
 Row = dict[str, Any]
 Item = TypeVar("Item")

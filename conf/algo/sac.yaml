@@ -19,6 +19,7 @@ net_arch: [128, 128]
 critic_arch: null  # the critics' widths, where they differ from net_arch
 action_gain: 1.0  # multiplies the action where it enters the critics
 layer_norm: true
+critic_batch_norm: false  # in place of the critics' layer norm, at twice their arithmetic
 n_critics: 2
 n_atoms: 51  # 1 gives scalar critics
 critic_reduction: mean  # or min

@@ -35,6 +35,7 @@ class NetworkSettings(_Settings):
         action_gain: Multiplies the action where it enters the critics. Beside many observations of
             unit variance, they are otherwise slow to learn what small actions change.
         layer_norm: Normalise each hidden layer.
+        critic_batch_norm: The critics normalise their input and layers over the batch instead.
         n_critics: The size of the critics' ensemble.
         n_atoms: The size of each critic's value distribution. 1 gives a scalar critic.
         critic_only: The keys of the observation that the critics see and the actor does not.
@@ -44,6 +45,7 @@ class NetworkSettings(_Settings):
     critic_arch: Sequence[int] | None = None
     action_gain: float = 1.0
     layer_norm: bool = True
+    critic_batch_norm: bool = False
     n_critics: int = 2
     n_atoms: int = 51
     critic_only: Sequence[str] | None = None

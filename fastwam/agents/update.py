@@ -53,18 +53,22 @@ class SACUpdate:
     action_cost: float
 
     def critic_loss(self, batch: Batch) -> Tensor:
-        """Regress Q(s, a) on r + gamma * (Q'(s', a') - temperature * log pi(a' | s'))."""
+        """Regress Q(s, a) on r + gamma * (Q'(s', a') - temperature * log pi(a' | s')).
+
+        Under batch norm, both kinds of pair share their statistics, as in CrossQ and XQC.
+        """
         policy, next_obs = self.policy, batch.next_observations
+        pairs = torch.cat([batch.observations, batch.actions], -1)
         with torch.no_grad():
             next_actions, log_prob = policy.sample(next_obs, batch.next_noise)
-            outputs = policy.critic_target.forward(torch.cat([next_obs, next_actions], -1))
+            next_pairs = torch.cat([next_obs, next_actions], -1)
+            outputs = policy.critic_target.forward(next_pairs, beside=pairs)
             prediction = self._reduce(*policy.head.read(outputs))
             entropy_bonus = -self._temperature(batch) * log_prob
             target = policy.head.td_target(
                 prediction, batch.rewards, batch.discounts, entropy_bonus
             )
-        outputs = policy.critic.forward(torch.cat([batch.observations, batch.actions], -1))
-        return policy.head.loss(outputs, target)
+        return policy.head.loss(policy.critic.forward(pairs, beside=next_pairs), target)
 
     def actor_loss(self, batch: Batch, actions: Tensor, log_prob: Tensor) -> Tensor:
         """Return the mean of temperature * log pi(a | s) + cost * |a|^2 - Q(s, a).

@@ -66,9 +66,10 @@ def _as_stock_sac(ours: FastSAC, env: SpacesOnlyEnv) -> SAC:
     if type(ours.policy) is not FastSACPolicy:
         name = type(ours.policy).__name__
         raise InputError(f"Stock SB3's SAC would not act as {name} does. Try format=onnx.")
-    if ours.policy.has_frames or networks.layer_norm or networks.n_atoms > 1:
+    has_norm = networks.layer_norm or networks.critic_batch_norm
+    if ours.policy.has_frames or has_norm or networks.n_atoms > 1:
         raise InputError(
-            "Stock SB3's SAC has no layer norm, no categorical critics and not our encoder, so of "
+            "Stock SB3's SAC has no norm layers, no categorical critics and not our encoder, so of "
             "our agents it loads only algo=sac_classic. format=onnx takes any of them."
         )
     is_dict = isinstance(env.observation_space, spaces.Dict)

@@ -52,6 +52,7 @@ class FastSACPolicy(BasePolicy):
         hidden_dtype: torch.dtype,
         critic_arch: Sequence[int] | None = None,
         action_gain: float = 1.0,
+        critic_batch_norm: bool = False,
         latent_size: int | None = None,
         critic_only: Sequence[str] | None = None,
         use_sde: bool = False,  # SB3 passes this to every off-policy policy
@@ -62,6 +63,7 @@ class FastSACPolicy(BasePolicy):
             "net_arch": net_arch,
             "critic_arch": critic_arch,
             "action_gain": action_gain,
+            "critic_batch_norm": critic_batch_norm,
             "n_critics": n_critics,
             "n_atoms": n_atoms,
             "layer_norm": layer_norm,
@@ -84,7 +86,9 @@ class FastSACPolicy(BasePolicy):
         critic_sizes = [obs_size + action_size, *(critic_arch or net_arch), self.head.size]
         self.actor = EnsembleMLP(1, actor_sizes, layer_norm, hidden_dtype)
         gains = [1.0] * obs_size + [action_gain] * action_size
-        self.critic = EnsembleMLP(n_critics, critic_sizes, layer_norm, hidden_dtype, gains)
+        self.critic = EnsembleMLP(
+            n_critics, critic_sizes, layer_norm, hidden_dtype, gains, critic_batch_norm
+        )
         self.actor_average = deepcopy(self.actor)
         self.critic_target = deepcopy(self.critic)
         if latent_size is not None:

@@ -57,6 +57,7 @@ def random_batches(count, size, observed=5, acted=3, seed=0):
             "critic_arch": st.none() | st.lists(st.integers(4, 40), min_size=1, max_size=3),
             "action_gain": st.sampled_from([1, 3.0]),
             "layer_norm": st.booleans(),
+            "critic_batch_norm": st.booleans(),
             "critic_only": st.sampled_from([None, ["unseen"]]),
             "n_critics": st.integers(1, 4),
             "n_atoms": st.sampled_from([1, 2, 17, 51]),

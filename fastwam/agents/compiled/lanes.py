@@ -93,6 +93,19 @@ def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def add_lanes(_: Any, x: Any) -> Any:
+    """Return the sum of the lanes, as a number."""
+
+    def build(builder: Any, x: Any) -> Any:
+        for half in (8, 4, 2, 1):
+            moved = _INTEGERS([lane ^ half for lane in range(WIDTH)])
+            x = builder.fadd(x, builder.shuffle_vector(x, x, moved))
+        return builder.extract_element(x, ir.IntType(32)(0))
+
+    return types.float32(x), _lanewise(build)
+
+
+@intrinsic
 def _power_of_two(_: Any, exponent: Any) -> Any:
     def build(builder: Any, exponent: Any) -> Any:
         biased = builder.add(builder.fptosi(exponent, _INTEGERS), _INTEGERS([127] * WIDTH))
@@ -160,6 +173,14 @@ def matrix(rows: int, columns: int) -> Matrix:
 def span(x: Matrix) -> int:
     """Return the columns that a `matrix` has in whole blocks."""
     return int(x.shape[1] - WIDTH)
+
+
+@inner
+def clear(x: Matrix, start: int) -> None:
+    """Zero the columns from `start` on."""
+    for row in range(len(x)):
+        for column in range(start, span(x)):
+            x[row, np.uintp(column)] = 0
 
 
 @inner

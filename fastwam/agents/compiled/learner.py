@@ -13,7 +13,6 @@ from torch import Tensor
 from fastwam.agents.compiled import update as kernel
 from fastwam.agents.compiled.mlp import Descent, Ensemble
 from fastwam.agents.update import Batch, Learner, SACUpdate
-from fastwam.nn.adamw import FusedAdamW
 from fastwam.nn.background import Background
 from fastwam.nn.ensemble import EnsembleMLP
 from fastwam.runs.machine import usable_cores
@@ -36,7 +35,7 @@ class CompiledLearner(Learner):
         agent.policy.wait_for_updates = self._updates.wait  # type: ignore[method-assign]
         self._overlaps = usable_cores() > 1
         self._lagging = deepcopy(self.agent.policy.actor).requires_grad_(False)
-        self._lagging_address = _describe(self._lagging, [self._lagging.tensors()])
+        self._lagging_address = _describe(self._lagging, self._lagging)
         self._has_begun = False
 
     def prepare(self) -> None:
@@ -99,8 +98,8 @@ class CompiledLearner(Learner):
         adam = agent.temperature_optimizer
         temperature = (agent.log_ent_coef, *adam.means, *adam.squares, adam.steps)
         return kernel.Agent(
-            actor=_describe(policy.actor, _sets(policy.actor_average, actor)),
-            critics=_describe(policy.critic, _sets(policy.critic_target, critic)),
+            actor=_describe(policy.actor, policy.actor_average, actor.means, actor.squares),
+            critics=_describe(policy.critic, policy.critic_target, critic.means, critic.squares),
             actor_descent=Descent(rate, float(actor.weight_decay), float(agent.actor_average_rate)),
             critic_descent=Descent(rate, float(critic.weight_decay), float(agent.tau)),
             actor_steps=actor.steps.numpy().reshape(1),
@@ -115,19 +114,18 @@ class CompiledLearner(Learner):
         )
 
 
-def _sets(follower: EnsembleMLP, optimizer: FusedAdamW) -> list[list[Tensor]]:
-    return [optimizer.params, follower.tensors(), optimizer.means, optimizer.squares]
-
-
-def _describe(network: EnsembleMLP, sets: Sequence[Sequence[Tensor]]) -> Ensemble:
+def _describe(network: EnsembleMLP, follower: EnsembleMLP, *moments: Sequence[Tensor]) -> Ensemble:
     """The kernel writes through these addresses, so their layout is checked each time."""
+    sets = [network.tensors(), follower.tensors(), *moments]
     for tensors in sets:
         if not all(t.is_cpu and t.dtype is torch.float32 and t.is_contiguous() for t in tensors):
             raise TypeError("The compiled update needs contiguous float32 weights on the CPU.")
     addresses = np.array([[tensor.data_ptr() for tensor in tensors] for tensors in sets])
     by_layer = addresses.reshape(len(sets), -1, 2)
     sizes, gains = np.array(network.sizes), network.input_gains.numpy()
-    return Ensemble(by_layer, sizes, gains, network.members, bool(network.layer_norm))
+    norms = bool(network.layer_norm), bool(network.batch_norm)
+    statistics = network.statistics.numpy(), follower.statistics.numpy()
+    return Ensemble(by_layer, sizes, gains, network.members, *norms, statistics)
 
 
 class _Notice(event.Listener):

@@ -6,18 +6,18 @@ import numpy as np
 from numba import types
 from numba.np.numpy_support import carray
 
+from fastwam.agents.compiled import batch_norm, layer_norm
 from fastwam.agents.compiled.jit import inner, intrinsic
 from fastwam.agents.compiled.lanes import (
     WIDTH,
     Matrix,
+    clear,
     full,
     load,
     matrix,
     span,
-    sqrt,
     store,
     transpose,
-    where_less,
 )
 
 F = np.float32
@@ -27,6 +27,7 @@ _INDICES: Any = np.arange(4)
 ONLINE, FOLLOWER, MEAN, SQUARE = _INDICES  # an ensemble's four sets of tensors
 WEIGHT, BIAS = _INDICES[:2]
 FIRST = _INDICES[0]  # member or layer
+RUNNING = _INDICES[0]  # as a count of samples: batch norm is to use its running statistics
 
 
 class Ensemble(NamedTuple):
@@ -36,6 +37,7 @@ class Ensemble(NamedTuple):
         addresses: (set, layer, weight or bias). The sets are the parameters, the target or average
             that follows them, and AdamW's two moments.
         sizes: The widths of the input, of each hidden layer, and of the output.
+        statistics: Batch norm's running ones, of the parameters and of their follower.
     """
 
     addresses: np.ndarray
@@ -43,6 +45,8 @@ class Ensemble(NamedTuple):
     input_gains: np.ndarray
     members: int
     layer_norm: bool
+    batch_norm: bool
+    statistics: tuple[np.ndarray, np.ndarray]
 
 
 class Descent(NamedTuple):
@@ -57,7 +61,8 @@ class Tape(NamedTuple):
     """What the backward pass needs from the forward pass, by layer."""
 
     inputs: list[Matrix]  # and last, the network's output
-    norms: list[Matrix]  # each hidden layer before its ReLU, above a row of its scale factors
+    norms: list[Matrix]  # what each input's norm left for its backward pass
+    count: int  # of the samples that gave batch norm its statistics
 
 
 @intrinsic
@@ -112,70 +117,78 @@ def _scaled(x: Matrix, gains: np.ndarray) -> Matrix:
 
 
 @inner
-def forward(net: Ensemble, member: int, tensors: int, x: Matrix) -> Tape:
-    """Pass (in, B) through the `ONLINE` or the `FOLLOWER` tensors."""
-    x = _scaled(x, net.input_gains)
-    inputs, norms = [x], [x][:0]
-    hidden_layers = len(net.sizes) - 2
-    for layer in range(hidden_layers + 1):
-        weight = _tensor(net, member, tensors, layer, WEIGHT).T
-        bias = _tensor(net, member, tensors, layer, BIAS)[0]
-        width, is_hidden = len(bias), layer < hidden_layers
-        is_normalised = is_hidden and net.layer_norm
-        y = matrix(width, span(x))
-        norm = matrix(width + 1, span(x)) if is_normalised else y
-        for block in range(0, span(x), WIDTH):
-            _multiply(weight, x, y, block)
-            factor = full(1.0)
-            if is_normalised:
-                squares = full(1e-12)
-                for j in range(width):
-                    z = load(y, j, block) + bias[j]
-                    squares += z * z
-                factor = sqrt(width / squares)
-                store(norm, width, block, factor)
-            for j in range(width):
-                z = (load(y, j, block) + bias[j]) * factor
-                store(norm, j, block, z)
-                if is_hidden:
-                    store(y, j, block, where_less(z, 0.0, 0.0, z))
-        inputs.append(y)
-        norms.append(norm)
-        x = y
-    return Tape(inputs, norms)
+def _statistics(net: Ensemble, member: int, tensors: int, layer: int) -> np.ndarray:
+    """Return the running statistics of `layer`'s input."""
+    start = 0
+    for below in range(layer):
+        start += net.sizes[below]
+    running: np.ndarray = net.statistics[tensors][:, member, 0, start : start + net.sizes[layer]]
+    return running
 
 
 @inner
-def _backward(net: Ensemble, member: int, tape: Tape, layer: int, gradient: Matrix) -> Matrix:
-    """Take the gradient at the output of `layer`'s linear map to that of the layer below."""
-    weight = _tensor(net, member, ONLINE, layer, WEIGHT)
-    norm, width = tape.norms[layer - 1], len(weight)
-    below = matrix(width, span(gradient))
+def forward(net: Ensemble, member: int, tensors: int, x: Matrix, size: int, count: int) -> Tape:
+    """Pass the first `size` samples of (in, B) through the `ONLINE` or the `FOLLOWER` tensors.
+
+    Batch norm takes its statistics from the first `count`, unless that is `RUNNING`.
+    """
+    if net.batch_norm:
+        x, given = matrix(len(x), span(x)), x
+        batch_norm.normalise(given, count, _statistics(net, member, tensors, FIRST), x)
+    inputs, norms = [_scaled(x, net.input_gains)], [x]
+    for layer in range(len(net.sizes) - 1):
+        weight = _tensor(net, member, tensors, layer, WEIGHT).T
+        bias = _tensor(net, member, tensors, layer, BIAS)[0]
+        is_hidden = layer < len(net.sizes) - 2
+        y = matrix(len(bias), span(x) if is_hidden else size)
+        is_normalised = is_hidden and (net.layer_norm or net.batch_norm)
+        norm = matrix(len(y) + net.layer_norm, span(y)) if is_normalised else y
+        for block in range(0, span(y), WIDTH):
+            _multiply(weight, inputs[-1], y, block)
+            if not is_hidden:
+                for j in range(len(y)):
+                    store(y, j, block, load(y, j, block) + bias[j])
+            elif not net.batch_norm:
+                layer_norm.forward(y, bias, block, net.layer_norm, norm)
+        if is_hidden and net.batch_norm:
+            batch_norm.normalise(y, count, _statistics(net, member, tensors, layer + 1), norm)
+            batch_norm.activate(norm, bias, y)
+        inputs.append(y)
+        norms.append(norm)
+    return Tape(inputs, norms, count)
+
+
+@inner
+def _backward(
+    net: Ensemble, member: int, tape: Tape, layer: int, gradient: Matrix
+) -> tuple[Matrix, Matrix]:
+    """Take the gradient at the output of `layer`'s linear map to that of the layer below.
+
+    Under batch norm, the second result is the gradient by the bias below, which follows the norm.
+    """
+    weight, norm = _tensor(net, member, ONLINE, layer, WEIGHT), tape.norms[layer]
+    below, by_bias = matrix(len(weight), span(norm)), matrix(1, len(weight))
     for block in range(0, span(gradient), WIDTH):
         _multiply(weight, gradient, below, block)
-        along = full(0.0)
-        for j in range(width):
-            z = load(norm, j, block)
-            g = where_less(0.0, z, load(below, j, block), 0.0)
-            store(below, j, block, g)
-            along += g * z
-        if net.layer_norm:  # nothing flows along the output, whose length is fixed
-            along, factor = along / width, load(norm, width, block)
-            for j in range(width):
-                g = load(below, j, block) - load(norm, j, block) * along
-                store(below, j, block, g * factor)
-    return below
+        if not net.batch_norm:
+            layer_norm.backward(below, norm, block, net.layer_norm)
+    if net.batch_norm:
+        clear(below, span(gradient))
+        batch_norm.backward(below, norm, tape.inputs[layer], tape.count, by_bias)
+    return below, by_bias
 
 
 @inner
 def input_gradient(net: Ensemble, member: int, tape: Tape, gradient: Matrix, start: int) -> Matrix:
-    """Backpropagate (out, B) to the input's rows from `start` on."""
+    """Backpropagate (out, B) to the input's rows from `start` on, under running statistics."""
     for layer in range(len(net.sizes) - 2, 0, -1):
-        gradient = _backward(net, member, tape, layer, gradient)
+        gradient = _backward(net, member, tape, layer, gradient)[0]
     weight = _tensor(net, member, ONLINE, FIRST, WEIGHT)[start:]
     by_input = matrix(len(weight), span(gradient))
     for block in range(0, span(gradient), WIDTH):
         _multiply(weight, gradient, by_input, block)
+    if net.batch_norm:
+        by_input = _scaled(by_input, batch_norm.factors(tape.norms[0])[start:])
     return _scaled(by_input, net.input_gains[start:])
 
 
@@ -184,19 +197,23 @@ def descend(
     net: Ensemble, member: int, tape: Tape, gradient: Matrix, size: int, step: float, how: Descent
 ) -> None:
     """Backpropagate the first `size` samples of (out, B), and take AdamW's `step`-th step."""
-    for layer in range(len(net.sizes) - 2, -1, -1):
+    last, by_norms_bias = len(net.sizes) - 2, gradient
+    clear(gradient, size)
+    for layer in range(last, -1, -1):
         x, width = tape.inputs[layer], len(gradient)
-        by_sample = matrix(size, width)
-        transpose(gradient, size, by_sample)
+        follows_norm = net.batch_norm and layer < last
+        samples = tape.count if follows_norm else size
+        by_sample = matrix(samples, width)
+        transpose(gradient, samples, by_sample)
         by_weight, by_bias = matrix(len(x), width), matrix(1, width)
         for block in range(0, width, WIDTH):
             _multiply(x, by_sample, by_weight, block)
             total = full(0.0)
-            for sample in range(size):
+            for sample in range(samples):
                 total += load(by_sample, sample, block)
-            store(by_bias, 0, block, total)
+            store(by_bias, 0, block, load(by_norms_bias, 0, block) if follows_norm else total)
         if layer:  # before the weight changes
-            gradient = _backward(net, member, tape, layer, gradient)
+            gradient, by_norms_bias = _backward(net, member, tape, layer, gradient)
         for part, by_part in enumerate((by_weight, by_bias)):
             _adamw(net, member, layer, part, by_part, step, how)
 

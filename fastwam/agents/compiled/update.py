@@ -9,6 +9,7 @@ from fastwam.agents.compiled.jit import entry, inner
 from fastwam.agents.compiled.lanes import (
     WIDTH,
     Matrix,
+    clear,
     full,
     load,
     matrix,
@@ -21,6 +22,7 @@ from fastwam.agents.compiled.mlp import (
     FIRST,
     FOLLOWER,
     ONLINE,
+    RUNNING,
     Descent,
     Ensemble,
     descend,
@@ -60,10 +62,11 @@ def update(
     observations, actions, next_observations, rewards, discounts, noises, next_noises = batches
     for n in range(len(observations)):
         size, temperature = observations.shape[1], _temperatures(agent, observations[n])
+        pairs = _stack(observations[n], actions[n])
         following = _stack(next_observations[n], next_noises[n])
         reward, discount = rewards[n].reshape(size), discounts[n].reshape(size)
-        target = _critic_target(agent, following, reward, discount, temperature)
-        losses[n, 0] = _update_critics(agent, _stack(observations[n], actions[n]), target, size)
+        target = _critic_target(agent, following, pairs, reward, discount, temperature)
+        losses[n, 0] = _update_critics(agent, pairs, following, target, size)
         if (n_updates + n) % agent.policy_delay == 0:
             drawn = _stack(observations[n], noises[n])
             losses[n, 1], log_probs = _update_actor(agent, drawn, temperature, size)
@@ -77,7 +80,7 @@ def update(
 def explore(actor: Ensemble, observations: np.ndarray, noise: np.ndarray, out: np.ndarray) -> None:
     """Write the actions for (B, O) observations and (B, A) noise to `out`."""
     x, observed = _stack(observations, noise), observations.shape[1]
-    outputs = forward(actor, FIRST, ONLINE, x[:observed]).inputs[-1]
+    outputs = forward(actor, FIRST, ONLINE, x[:observed], len(out), RUNNING).inputs[-1]
     heads.draw(outputs, x[observed:], x[observed:])
     for sample in range(len(out)):
         for j in range(out.shape[1]):
@@ -92,6 +95,21 @@ def _stack(observations: np.ndarray, other: np.ndarray) -> Matrix:
     transpose(observations, observed, x[:observed])
     transpose(other, other.shape[1], x[observed:])
     return x
+
+
+@inner
+def _beside(net: Ensemble, x: Matrix, others: Matrix, size: int) -> Matrix:
+    """Under batch norm, return `size` samples of `x` and then as many of `others`."""
+    if not net.batch_norm:
+        return x
+    both = matrix(len(x), 2 * size)
+    for row in range(len(x)):
+        for block in range(0, size, WIDTH):
+            store(both, row, block, load(x, row, block))
+        for block in range(0, size, WIDTH):  # which may run on into the spare block
+            store(both, row, size + block, load(others, row, block))
+    clear(both, 2 * size)
+    return both
 
 
 @inner
@@ -122,29 +140,36 @@ def _temperatures(agent: Agent, observations: np.ndarray) -> Matrix:
 
 @inner
 def _critic_target(
-    agent: Agent, x: Matrix, rewards: np.ndarray, discounts: np.ndarray, temperature: Matrix
+    agent: Agent,
+    x: Matrix,
+    pairs: Matrix,
+    rewards: np.ndarray,
+    discounts: np.ndarray,
+    temperature: Matrix,
 ) -> Matrix:
     """`x` holds the next observations above noise, which becomes the next actions."""
     first, observed = _actor_rows(agent)
-    outputs = forward(agent.actor, FIRST, ONLINE, x[first:observed]).inputs[-1]
+    size = len(rewards)
+    outputs = forward(agent.actor, FIRST, ONLINE, x[first:observed], size, RUNNING).inputs[-1]
     bonus = heads.draw(outputs, x[observed:], x[observed:])
     for block in range(0, span(x), WIDTH):
         store(bonus, 0, block, -1.0 * load(temperature, 0, block) * load(bonus, 0, block))
 
-    prediction = value = x
+    prediction = value = x = _beside(agent.critics, x, pairs, size)
     for member in range(agent.critics.members):
-        outputs = forward(agent.critics, member, FOLLOWER, x).inputs[-1]
+        outputs = forward(agent.critics, member, FOLLOWER, x, size, 2 * size).inputs[-1]
         predictions, values = heads.read(outputs, agent.horizon)
         prediction, value = _reduce(agent, member, prediction, value, predictions, values)
     return heads.td_target(prediction, rewards, discounts, bonus, agent.horizon)
 
 
 @inner
-def _update_critics(agent: Agent, x: Matrix, target: Matrix, size: int) -> float:
+def _update_critics(agent: Agent, x: Matrix, following: Matrix, target: Matrix, size: int) -> float:
+    x = _beside(agent.critics, x, following, size)
     agent.critic_steps[0] += 1
     loss, step = 0.0, np.float64(agent.critic_steps[0])
     for member in range(agent.critics.members):
-        tape = forward(agent.critics, member, ONLINE, x)
+        tape = forward(agent.critics, member, ONLINE, x, size, 2 * size)
         loss += heads.critic_loss(tape.inputs[-1], target, agent.horizon, size)
         descend(agent.critics, member, tape, tape.inputs[-1], size, step, agent.critic_descent)
     return loss / size
@@ -155,13 +180,13 @@ def _update_actor(agent: Agent, x: Matrix, temperature: Matrix, size: int) -> tu
     """`x` holds the observations above noise. Return the loss and the log-probabilities."""
     first, observed = _actor_rows(agent)
     noise, actions = x[observed:].copy(), x[observed:]
-    tape = forward(agent.actor, FIRST, ONLINE, x[first:observed])
+    tape = forward(agent.actor, FIRST, ONLINE, x[first:observed], size, RUNNING)
     outputs = tape.inputs[-1]
     log_probs = heads.draw(outputs, noise, actions)
 
     slope = value = x
     for member in range(agent.critics.members):
-        critic_tape = forward(agent.critics, member, ONLINE, x)
+        critic_tape = forward(agent.critics, member, ONLINE, x, size, RUNNING)
         predictions, values = heads.read(critic_tape.inputs[-1], agent.horizon)
         by_outputs = heads.value_gradient(predictions, values, agent.horizon)
         slopes = input_gradient(agent.critics, member, critic_tape, by_outputs, observed)
