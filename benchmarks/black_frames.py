@@ -1,25 +1,29 @@
-"""The control for a camera policy on Meta-World: its any-step success when it sees nothing."""
+"""The control for a camera policy: its any-step success when it sees nothing."""
 
+import os
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+import gymnasium as gym
+from jobs import score
 
-from fastwam import load_policy
-from fastwam.envs import ActionRepeat, EnforceMaxPathLength, MetaWorldEnv
-from fastwam.runs.seeds import first_evaluation_seed
+from fastwam.policies.sac import frame_keys
+from fastwam.runs.files import read_yaml
 
 
-def on_black_frames(checkpoint: Path, task: str, episodes: int = 50) -> float:
-    policy, successes = load_policy(checkpoint), 0
-    black = {key: np.zeros(policy.spec.inputs[key].shape, np.uint8) for key in policy.spec.cameras}
-    (state_size,) = policy.spec.inputs["state"].shape
-    env = ActionRepeat(EnforceMaxPathLength(MetaWorldEnv(task), 200), 2)
-    for episode in range(episodes):
-        state, _ = env.reset(seed=first_evaluation_seed(1000) + episode)
-        memory, success, truncated = None, False, False
-        while not (success or truncated):
-            action, memory = policy.predict(black | {"state": state[:state_size]}, memory)
-            state, _, _, truncated, info = env.step(action)
-            success = info["success_in_repeat"]
-        successes += success
-    return successes / episodes
+class BlackFrames(gym.ObservationWrapper):
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self._cameras = frame_keys(env.observation_space)
+
+    def observation(self, observation: dict[str, Any]) -> dict[str, Any]:
+        return observation | {key: 0 * observation[key] for key in self._cameras}
+
+
+def on_black_frames(run: Path, checkpoint: str = "last") -> float:
+    paths = [str(Path(__file__).parent.absolute()), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))  # to find this module
+    wrappers = ",".join([*read_yaml(run / "config.yaml")["env"]["wrappers"], "black"])
+    black = ["+wrapper.black._target_=black_frames.BlackFrames", f"env.wrappers=[{wrappers}]"]
+    success: float = score(run / "checkpoints" / checkpoint, *black, "trust=true")["success_any"]
+    return success

@@ -97,10 +97,12 @@ def plot() -> None:
     file = Path(os.environ["FASTWAM_SAMPLE_DATA"], "published/control_returns.csv")
     figure = Figure(figsize=(10, 6.4), layout="constrained")
     panels = iter(figure.subplots(3, 4).flat)
+    unpublished = ["Ant-v5"]
     for part, suite in SUITES.items():
         rows = read_json(RESULTS / f"control_{part}.json")["results"]
         peers = read_published(file, [suite.peer])
-        for task, axes in zip(suite.tasks, panels, strict=False):
+        for task in (task for task in suite.tasks if task not in unpublished):
+            axes = next(panels)
             for row in (row for row in rows if row["task"] == task):
                 label = "algo=sac" if row["seed"] == 0 else None
                 axes.plot(*zip(*row["curve"], strict=True), color=OURS, label=label)

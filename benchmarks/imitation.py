@@ -48,7 +48,7 @@ def from_frames(task: str) -> Row:
     data, options = demonstrations(task, frames=True), ["experiment=bc_frames", "eval.every=0"]
     seeing = run("frames", task, data, *options)
     blind = run("no_frames", task, data, *options, "algo.frames=false")
-    controls = {"black_frames": on_black_frames(seeing, task), "no_frames": summary(blind)}
+    controls = {"black_frames": on_black_frames(seeing), "no_frames": summary(blind)}
     return {"task": task, "seed": 0, **summary(seeing), **controls}
 
 

@@ -45,10 +45,12 @@ Row = dict[str, Any]
 Item = TypeVar("Item")
 
 
-def fastwam(*arguments: object) -> float:
-    """Run a command, and return the seconds that it took."""
+def fastwam(*arguments: object, tree: Path | None = None) -> float:
+    """Run a command, with the code in another `tree` if one is given, and return its seconds."""
     began = time.perf_counter()
-    subprocess.run([*FASTWAM, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        [*FASTWAM, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL, cwd=tree
+    )
     return round(time.perf_counter() - began, 1)
 
 
@@ -62,13 +64,13 @@ def baseline_tree() -> Path:
     return tree
 
 
-def train(name: str, *overrides: str) -> Path:
+def train(name: str, *overrides: str, tree: Path | None = None) -> Path:
     """Start, resume or skip the run called `name`, and return its folder."""
-    run = RUNS / name
+    run = (RUNS / name).absolute()
     if not (run / "config.yaml").exists():
-        fastwam("train", "video.episodes=0", *overrides, f"run_dir={run}")
+        fastwam("train", "video.episodes=0", *overrides, f"run_dir={run}", tree=tree)
     elif not (run / "result.json").exists() or result(run)["status"] != "finished":
-        fastwam("train", f"resume={run}", "trust=true")
+        fastwam("train", f"resume={run}", "trust=true", tree=tree)
     return run
 
 

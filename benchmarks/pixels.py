@@ -1,57 +1,37 @@
-"""Trains `algo=pixel_sac` from frames and four state values, and scores it on 50 fresh episodes.
+"""Trains `algo=pixel_sac` at its defaults, and scores its last checkpoint on 50 fresh episodes.
 
 Usage: python benchmarks/pixels.py [WORD ...]
 
-A run stops once 30 episodes reach 90%. `blank` is trained on black frames, for as many steps as
-`default` took. Rows are saved as they come, and not run again. Words pick some of them.
+The last release runs the two tasks that it could solve, until 30 episodes reach 90%. Lift needs the
+extra `robosuite`. Rows are saved as they come, and not run again. Words pick some of them.
 """
 
-import os
 import sys
-from pathlib import Path
-from typing import Any
 
-import gymnasium as gym
-from jobs import Row, curve, digest, measure_missing, result, score, train
+from black_frames import on_black_frames
+from jobs import BASELINE, Row, baseline_tree, digest, measure_missing, result, score, train
 
-TASKS = ["window-close-v3", "button-press-topdown-v3"]
-JOBS = [
-    *(
-        {"variant": name, "task": task, "seed": 0}
-        for name in ("default", "blank")
-        for task in TASKS
-    ),
-    {"variant": "dynamics", "task": TASKS[0], "seed": 0},
-]
-RECIPE = digest("algo/pixel_sac.yaml", "algo/sac.yaml")
-BLANK = [
-    "+wrapper.blank._target_=pixels.BlankFrames",
-    "env.wrappers=[time_limit,action_repeat,camera,blank]",
-]
+EASY = ["window-close-v3", "button-press-topdown-v3"]
+RECIPE = digest(
+    *("algo/pixel_sac.yaml", "algo/sac.yaml", "recipes/sac/one_task.yaml"),
+    *("recipes/pixel_sac/state_estimator.yaml", "recipes/pixel_sac/flat_frames.yaml"),
+)
 
 
-class BlankFrames(gym.ObservationWrapper):
-    def observation(self, observation: dict[str, Any]) -> dict[str, Any]:
-        return {**observation, "image": 0 * observation["image"]}
-
-
-def run(variant: str, task: str, seed: int) -> Path:
-    settings = [f"env.task={task}", f"seed={seed}", "eval.stop_at=0.9", "eval.confirm_episodes=20"]
-    if variant == "blank":
-        steps = result(run("default", task, seed))["steps"]
-        settings += [*BLANK, f"steps={steps}"]
-    if variant == "dynamics":
-        settings += ["algo.dynamics_weight=1"]
-    return train(f"pixels_{RECIPE}/{variant}_{task}_{seed}", "algo=pixel_sac", *settings)
-
-
-def measure(**job: Any) -> Row:
-    folder = run(**job)
-    scores = score(folder / "checkpoints/last", "trust=true")
-    return {"steps": result(folder)["steps"], **scores, **curve(folder, "success_final")}
+def measure(task: str, version: str, seed: int) -> Row:
+    job = ["env=robosuite" if task == "Lift" else "env=metaworld", f"env.task={task}"]
+    name, job = f"pixels_{RECIPE}/{task}_{version}_{seed}", [*job, "algo=pixel_sac", f"seed={seed}"]
+    if version == BASELINE:
+        stop = ["eval.stop_at=0.9", "eval.confirm_episodes=20"]
+        run, black = train(name, *job, *stop, tree=baseline_tree()), {}
+    else:
+        run = train(name, *job)
+        black = {"black_frames_success_any": on_black_frames(run)}
+    ending = {key: result(run)[key] for key in ("steps", "train_seconds", "eval_seconds")}
+    return ending | score(run / "checkpoints/last") | black
 
 
 if __name__ == "__main__":
-    paths = [str(Path(__file__).parent.absolute()), *filter(None, [os.environ.get("PYTHONPATH")])]
-    os.environ["PYTHONPATH"] = os.pathsep.join(paths)  # for the runs to find BlankFrames
-    measure_missing("pixels", JOBS, measure, RECIPE, sys.argv[1:])
+    jobs = [{"task": x, "version": "now", "seed": 0} for x in (*EASY, "pick-place-v3", "Lift")]
+    jobs += [{"task": task, "version": BASELINE, "seed": 0} for task in EASY]
+    measure_missing("pixels", jobs, measure, RECIPE, sys.argv[1:])

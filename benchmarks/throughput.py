@@ -3,9 +3,9 @@
 Usage: python benchmarks/throughput.py   (after `pip install sbx-rl`, on Linux)
 
 Each contender lives in a process of its own, pinned to one core or two, and they take turns. A step
-is one action, two simulator steps and one update. All but `sac` and `pixel_sac` have SB3's default
-settings, and all compute in float32. An "update" is one of `sac`'s with its sampling, and with no
-simulator. Its "products" are its matrix products alone, through a BLAS or through the kernel's own.
+is one action, two simulator steps and one update. All but `sac` have SB3's default settings, and
+all compute in float32. An "update" is one of `sac`'s with its sampling, and with no simulator. Its
+"products" are its matrix products alone, through a BLAS or through the kernel's own.
 """
 
 import multiprocessing
@@ -22,8 +22,7 @@ from typing import Any
 ROUNDS = 7
 STEPS = {"sac": 800, "update": 800, "products": 800}  # of a round; the slower ones make 96
 BOTH = ["sb3_sac", "sbx", "sac_classic", "sac", "sac release"]
-PIXELS = ["pixel_sac", "pixel_sac release"]
-CONTENDERS = {1: [*BOTH, "update", "products blas", "products own", *PIXELS], 2: BOTH}
+CONTENDERS = {1: [*BOTH, "update", "products blas", "products own"], 2: BOTH}
 PEERS = {"sb3_sac": "sb3", "sbx": "sbx", "sac release": "release"}
 
 
@@ -34,8 +33,8 @@ def prepare(name: str, cores: int, steps: int) -> Callable[[], object]:
     import yaml
 
     import fastwam
-    from fastwam.agents import FastSAC, PixelSAC
-    from fastwam.envs import ActionRepeat, ArmState, CameraObservation, FrameStack, MetaWorldEnv
+    from fastwam.agents import FastSAC
+    from fastwam.envs import ActionRepeat, MetaWorldEnv
 
     torch.set_num_threads(cores)
     env = ActionRepeat(MetaWorldEnv("window-open-v3", horizon=200), 2)
@@ -52,12 +51,9 @@ def prepare(name: str, cores: int, steps: int) -> Callable[[], object]:
         conf = Path(fastwam.__file__).parents[1] / "conf/algo"
         files = {file.stem: yaml.safe_load(file.read_text()) for file in conf.glob("*sac*.yaml")}
         settings = files["sac_classic" if algo == "sac_classic" else "sac"]
-        if algo == "pixel_sac":
-            env = FrameStack(ArmState(CameraObservation(env, (64, 64)), 4), 2)
-            settings |= files[algo]["algo"]
         settings |= {"precision": "float32", "learning_starts": 100, "device": "cpu"}
         settings = {key: x for key, x in settings.items() if key not in ("_target_", "defaults")}
-        model = (PixelSAC if algo == "pixel_sac" else FastSAC)("MultiInputPolicy", env, **settings)
+        model = FastSAC("MultiInputPolicy", env, **settings)
     model.learn(1000 if algo == "update" else 140)  # past the random steps, and any compilation
     if algo == "update":
         return lambda: [model.train(16, model.batch_size) for _ in range(steps // 16)]
@@ -126,7 +122,6 @@ def race(cores: int, release: str) -> list[dict[str, Any]]:
 
     def row(name: str) -> dict[str, Any]:
         peers = {"update": "update"} if name.startswith(("update", "products")) else PEERS
-        peers = {PIXELS[1]: "release"} if name in PIXELS else peers
         ratios = {
             f"times_{label}": round(statistics.median(r[name] / r[peer] for r in rounds), 2)
             for peer, label in peers.items()

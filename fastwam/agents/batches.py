@@ -54,7 +54,7 @@ def _fields(policy: FastSACPolicy, samples: Any) -> tuple[Any, ...]:
     tasks = obs[TASK_CODE].argmax(1, keepdim=True).cpu().numpy() if policy.tasks > 1 else 0
     rewards, on_host = (x.float().cpu().numpy() for x in (rewards, discounts))
     rescaled = policy.head.rescale(rewards, on_host, tasks)
-    if not policy.has_frames:
+    if not policy.has_encoder:
         obs, next_obs = policy.features(obs), policy.features(next_obs)
     actions = actions.float()
     return obs, actions, next_obs, torch.from_numpy(rescaled).to(actions), discounts.float()

@@ -23,7 +23,7 @@ TRUNCATED = "TimeLimit.truncated"
 BEFORE, AFTER = 0, 1  # a step's two observations
 _CANDIDATES = 8  # for each step that is drawn by its task's weight
 
-Encoded = dict[tuple[tuple[int, ...], bytes], bytes]  # JPEG, by a frame's shape and pixels
+Encoded = dict[tuple[tuple[int, ...], bytes], bytes]  # compressed, by a frame's shape and pixels
 
 
 class NStepBuffer(ReplayBuffer):
@@ -153,23 +153,33 @@ class NStepBuffer(ReplayBuffer):
         normalizer: ObservationNormalizer,
         replaced: Mapping[str, np.ndarray],
     ) -> Any:
+        return self._as_observed(
+            {key: self._read_key(key, indices, side, normalizer, replaced) for key in self.parts}
+        )
+
+    def _read_key(
+        self,
+        key: str,
+        indices: np.ndarray,
+        side: int,
+        normalizer: ObservationNormalizer,
+        replaced: Mapping[str, np.ndarray],
+    ) -> torch.Tensor:
         from fastwam.agents.compiled.replay import take
 
-        observed = {}
-        for key, part in self.parts.items():
-            shape = self.spaces[key].shape
-            table, rows = part.reshape(2 * self.dones.size, -1), 2 * indices + side
-            if key in replaced:
-                table, rows = replaced[key].reshape(len(rows), -1), np.arange(len(rows))
-            if part.dtype == object:
-                values = _decode(table[rows], shape)
-            elif key in normalizer.fields:
-                mean, std = normalizer.fields[key]
-                values = take(table, rows, mean.ravel(), 1 / std.ravel(), float(normalizer.clip))
-            else:
-                values = table[rows].astype(np.float32, copy=False)
-            observed[key] = self.to_torch(values.reshape(-1, *shape), copy=False)
-        return self._as_observed(observed)
+        part, shape = self.parts[key], self.spaces[key].shape
+        table, rows = part.reshape(2 * self.dones.size, -1), 2 * indices + side
+        if key in replaced:
+            table, rows = replaced[key].reshape(len(rows), -1), np.arange(len(rows))
+        if part.dtype == object:
+            frames = self._decompress(table[rows], (*shape[1:], _colours(shape[0])))
+            values = frames.transpose(0, 3, 1, 2)
+        elif key in normalizer.fields:
+            mean, std = normalizer.fields[key]
+            values = take(table, rows, mean.ravel(), 1 / std.ravel(), float(normalizer.clip))
+        else:
+            values = table[rows].astype(np.float32, copy=False)
+        return self.to_torch(values.reshape(-1, *shape), copy=False)
 
     def _by_key(self, obs: Any) -> Any:
         return obs if self.is_dict else {FLAT_KEY: obs}
@@ -191,17 +201,18 @@ class NStepBuffer(ReplayBuffer):
             frame = np.ascontiguousarray(frame.transpose(1, 2, 0))
             pixels = (frame.shape, frame.tobytes())
             if pixels not in known:
-                known[pixels] = encode_jpeg(frame)
+                known[pixels] = self._compress(frame)
             encoded.append(self._recent.setdefault(pixels, known[pixels]))
         return encoded
 
+    @staticmethod
+    def _compress(frame: np.ndarray) -> bytes:
+        return encode_jpeg(frame)
 
-def _decode(encoded: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """Map (B, K) JPEG frames to (B * K, colours, H, W) bytes."""
-    frames = np.empty((encoded.size, _colours(shape[0]), *shape[1:]), np.uint8)
-    for frame, data in zip(frames, encoded.flat, strict=True):
-        frame[:] = decode_jpeg(data).transpose(2, 0, 1)
-    return frames
+    @staticmethod
+    def _decompress(encoded: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+        """Map (B, K) compressed frames to (B * K, *shape) bytes."""
+        return np.stack([decode_jpeg(data) for data in encoded.flat])
 
 
 def _colours(channels: int) -> int:

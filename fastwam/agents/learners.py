@@ -16,7 +16,7 @@ from fastwam.policies.value_heads import CategoricalHead, ScalarHead
 
 # The digest of `_SOURCES` as they were when the kernel was last shown to equal the PyTorch update.
 # After you change both alike, tests/agents/test_compiled.py gives the new one.
-VERIFIED_DIGEST = "2f5428769a19a722"
+VERIFIED_DIGEST = "bc64bd4cc6aa794e"
 _SOURCES = (
     *("agents/update.py", "policies/sac.py", "policies/value_heads.py"),
     *("nn/adamw.py", "nn/ensemble.py", "agents/compiled/*.py"),
@@ -51,8 +51,8 @@ def source_digest() -> str:
 def _why_plain(agent: SACUpdate, device: str) -> str | None:
     import numba
 
-    if agent.policy.has_frames:
-        return "the observations have frames"
+    if agent.policy.has_encoder:
+        return "it trains an encoder of frames"
     if replaced := _replaced_part(agent):
         return f"{replaced} is not the stock one"
     if source_digest() != VERIFIED_DIGEST:

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Mapping
-from dataclasses import asdict
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -21,12 +20,13 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from torch import Tensor
 
-from fastwam.agents.batches import draw_batches
+from fastwam.agents.batches import draw_batches, storage_of
 from fastwam.agents.buffers import BEFORE, TRUNCATED, NStepBuffer
+from fastwam.agents.estimation import EstimateBuffer, Estimation
 from fastwam.agents.exploration import Exploration
 from fastwam.agents.hindsight import Hindsight, require_goal_env
 from fastwam.agents.learners import choose_learner
-from fastwam.agents.precision import resolve_precision
+from fastwam.agents.networks import add_optimizers, policy_arguments
 from fastwam.agents.sac_settings import (
     EncoderSettings,
     ExplorationSettings,
@@ -37,10 +37,14 @@ from fastwam.agents.sac_settings import (
 )
 from fastwam.agents.update import Batch, Learner, SACUpdate
 from fastwam.envs.mixture import TASK_CODE
-from fastwam.envs.normalize import keep_raw_terminal_observations, raw_next_observations
+from fastwam.envs.normalize import (
+    ObservationNormalizer,
+    keep_raw_terminal_observations,
+    raw_next_observations,
+)
 from fastwam.errors import require_number
 from fastwam.nn.adamw import FusedAdamW
-from fastwam.policies.sac import FastSACPolicy, frame_keys
+from fastwam.policies.sac import FastSACPolicy
 
 log = logging.getLogger(__name__)
 
@@ -146,7 +150,9 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
             return
         learning_rate = self.lr_schedule(self._current_progress_remaining)
         while self._updates_due:
-            count = min(self._updates_due, 1 if self.policy.has_frames else _MOST_BATCHES)
+            count = min(self._updates_due, 1 if self.policy.has_encoder else _MOST_BATCHES)
+            if self.policy.has_estimator:
+                self._estimate(count, learning_rate)
             batches = self._draw(count, batch_size)
             self.policy.wait_for_updates()
             for name, value in {**self._learner.losses, "learning_rate": learning_rate}.items():
@@ -160,7 +166,10 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
     def make_buffer(self, size: int, n_envs: int = 1) -> NStepBuffer:
         """Return an empty buffer for this agent's observations and n-step returns."""
         sides = self.observation_space, self.action_space
-        return NStepBuffer(size, *sides, self.device, n_envs, self.n_steps, self.gamma)
+        arguments = size, *sides, self.device, n_envs, self.n_steps, self.gamma
+        if self.policy.has_estimator:
+            return EstimateBuffer(self.policy.hidden_size, *arguments)
+        return NStepBuffer(*arguments)
 
     def use_demonstrations(self, buffer: ReplayBuffer) -> None:
         """Draw the last `demonstration_share` of each batch from `buffer`."""
@@ -209,6 +218,20 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
     def _learner(self) -> Learner:
         """Built on first use, so that an agent that only acts never loads the compiler."""
         return choose_learner(self, self.compiled)[0](self)
+
+    def _estimate(self, count: int, learning_rate: float) -> None:
+        """Give the buffers estimates for `count` updates, and then train the estimator."""
+        settings, buffer = self.encoder_settings, storage_of(self.replay_buffer)
+        normalizer = ObservationNormalizer.of(self._vec_normalize_env)
+        estimation = Estimation(self.policy, normalizer, self._batch_rng)
+        for each in (buffer, self.demonstrations):
+            if isinstance(each, EstimateBuffer):
+                estimation.refresh(each, old_steps=count // 2)
+        rate = settings.encoder_rate_share * learning_rate
+        for n in range(self._n_updates, self._n_updates + count):
+            if n % settings.estimator_delay == 0:
+                loss = estimation.train(buffer, self.encoder_optimizer, rate, settings.shift)
+                self.logger.record("train/estimator_loss", loss)
 
     def _draw(self, count: int, batch_size: int) -> Batch:
         """Return `count` stacked batches, each with its share of the demonstrations."""
@@ -285,32 +308,19 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         self.exploration = Exploration(self.exploration_settings, self.n_envs, action_size)
 
     def _setup_networks(self) -> None:
-        networks, has_frames = self.network_settings, bool(frame_keys(self.observation_space))
-        largest_product = self.batch_size * max(networks.critic_arch or networks.net_arch) ** 2
-        can_compile = self.compiled and not has_frames
-        dtype = resolve_precision(self.precision, self.device, largest_product, can_compile)
-        self.policy_kwargs |= asdict(networks) | {"gamma": self.gamma, "hidden_dtype": dtype}
-        self.policy_kwargs |= (
-            {"latent_size": self.encoder_settings.latent_size} if has_frames else {}
-        )
+        self.policy_kwargs |= policy_arguments(self)
         if self.replay_buffer_class is None:
-            self.replay_buffer = self.make_buffer(self.buffer_size, self.n_envs)
             self._setup_lr_schedule()
             self.set_random_seed(self.seed)
             self._convert_train_freq()
             sides = self.observation_space, self.action_space
             policy = self.policy_class(*sides, self.lr_schedule, **self.policy_kwargs)
             self.policy = policy.to(self.device)  # type: ignore[assignment]
+            self.replay_buffer = self.make_buffer(self.buffer_size, self.n_envs)
         else:
             OffPolicyAlgorithm._setup_model(self)
-        policy = self.policy
-        policy.emphasise_task(self.task_emphasis)
-        self.actor_optimizer = FusedAdamW(policy.actor.parameters(), self.weight_decay)
-        self.critic_optimizer = FusedAdamW(policy.critic.parameters(), self.weight_decay)
-        if has_frames:
-            dynamics = policy.dynamics.parameters() if self.encoder_settings.dynamics_weight else ()
-            trained = [*policy.encoder.parameters(), *dynamics]
-            self.encoder_optimizer = FusedAdamW(trained, self.weight_decay)
+        self.policy.emphasise_task(self.task_emphasis)
+        add_optimizers(self)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         noise = self.exploration.noise.cpu()  # `load` gives it the device and the old envs' shape

@@ -10,6 +10,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from fastwam.envs.spaces import describe
 from fastwam.errors import InputError, require_count, require_number, suggest
 from fastwam.policies.asymmetric import check_critic_only
+from fastwam.policies.sac import frame_keys
 
 if TYPE_CHECKING:
     from fastwam.agents.sac import FastSAC
@@ -65,7 +66,10 @@ class EncoderSettings(_Settings):
     """For observations with frames. The critics' loss trains the encoder, and the actor's does not.
 
     Args:
-        latent_size: The encoder's output.
+        state_estimator: In place of that, a network learns to predict the keys in `critic_only`,
+            and the actor sees its estimate. The update then needs no frames, and is far faster.
+        estimator_delay: Critic updates per update of that network.
+        latent_size: The encoder's output, or that of each camera's encoder in the estimator.
         encoder_rate_share: The encoder's learning rate, as a share of `learning_rate`.
         shift: The most pixels by which a sampled stack is moved each way, as in DrQ-v2.
         dynamics_weight: Of an auxiliary loss: predict the target encoder's latent `n_steps` later,
@@ -73,6 +77,8 @@ class EncoderSettings(_Settings):
         dynamics_noise: That noise's deviation, where the frames run from 0 to 1.
     """
 
+    state_estimator: bool = False
+    estimator_delay: int = 8
     latent_size: int = 50
     encoder_rate_share: float = 0.5
     shift: int = 2
@@ -81,6 +87,11 @@ class EncoderSettings(_Settings):
 
     def __post_init__(self) -> None:
         require_count("latent_size", self.latent_size)
+        require_count("estimator_delay", self.estimator_delay)
+        if self.state_estimator and self.dynamics_weight:
+            raise InputError(
+                "dynamics_weight is for an encoder, so it needs state_estimator=false."
+            )
         require_count("shift", self.shift, least=0)
         for name in ("encoder_rate_share", "dynamics_weight", "dynamics_noise"):
             require_number(name, getattr(self, name), least=0.0)
@@ -135,6 +146,8 @@ def checked_policy_kwargs(given: Mapping[str, Any] | None) -> dict[str, Any]:
 def check_settings(model: "FastSAC") -> None:
     check_observations(type(model).__name__, model.observation_space)
     check_critic_only(model.network_settings.critic_only or (), model.observation_space)
+    if model.encoder_settings.state_estimator:
+        _check_estimator(model)
     if model.use_sde or model.target_update_interval != 1:
         raise InputError("FastSAC has neither use_sde nor target_update_interval.")
     if model.critic_reduction not in _CRITIC_REDUCTIONS:
@@ -153,6 +166,15 @@ def check_settings(model: "FastSAC") -> None:
         raise InputError("Hindsight needs our own buffer, and takes no replay_buffer_class.")
     if model.hindsight_share and getattr(model.get_vec_normalize_env(), "norm_reward", False):
         raise InputError("Hindsight computes the env's own rewards, so do not normalise them.")
+
+
+def _check_estimator(model: "FastSAC") -> None:
+    if not frame_keys(space := model.observation_space):
+        raise InputError(f"state_estimator needs frames, and the env has {describe(space)}.")
+    if not model.network_settings.critic_only:
+        raise InputError("state_estimator predicts the keys in critic_only, which lists none.")
+    if model.replay_buffer_class is not None:
+        raise InputError("state_estimator needs our own buffer, and takes no replay_buffer_class.")
 
 
 def check_observations(name: str, space: spaces.Space[Any]) -> None:

@@ -84,14 +84,14 @@ class SACUpdate:
         """Step the critics and, every `policy_delay`, the actor. Return the values to log."""
         policy, rates = self.policy, {self.critic_optimizer: learning_rate}
         logged: dict[str, Tensor] = {}
-        if policy.has_frames:
+        if policy.has_encoder:
             batch, logged = self._encode(batch)
             rates[self.encoder_optimizer] = self.encoder_settings.encoder_rate_share * learning_rate
         auxiliary = self.encoder_settings.dynamics_weight * logged.get("dynamics_loss", 0.0)
         logged["critic_loss"] = self.critic_loss(batch)
         _optimizer_step(logged["critic_loss"] + auxiliary, rates)
         policy.critic_target.polyak_update(policy.critic, self.tau)
-        if policy.has_frames:
+        if policy.has_encoder:
             momentum_update(policy.encoder_target, policy.encoder, 1 - self.tau)
         if n_updates % self.policy_delay == 0:
             batch = batch._replace(observations=batch.observations.detach())

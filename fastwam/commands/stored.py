@@ -94,6 +94,9 @@ def _override_env(stored: Config, request: Request) -> Config:
         for key, _ in flatten(request.config.get("wrapper", {}), "wrapper."):
             if key.split(".")[1] not in shaping:
                 transplant(request.config, config, key)
+    for name, wrapper in request.config.get("wrapper", {}).items():  # which the run may not know
+        if "_target_" in wrapper:
+            config["wrapper"].setdefault(name, wrapper)
     known = [key for key, _ in flatten(config)] + [f"env.{name}" for name in ABOUT_ENV]
     for key in request.typed:
         if is_under(key, ENV_GROUPS) and key not in ENV_GROUPS:

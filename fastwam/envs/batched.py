@@ -11,11 +11,11 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepR
 from torch.utils._pytree import tree_leaves, tree_map
 
 from fastwam.envs.spaces import as_float32, cast
-from fastwam.envs.success import SuccessSignal, find_flag
+from fastwam.envs.success import SUCCESS_KEYS, SuccessSignal, find_flag
 from fastwam.envs.types import Info
 
 REWARD_TERM = "reward_"  # begins the keys of `info` that hold a reward's terms
-_ENDING_KEYS = ("final_obs", "final_info", "is_success", "_is_success", "success", "_success")
+_ENDING_KEYS = ("final_obs", "final_info", *SUCCESS_KEYS, *(f"_{key}" for key in SUCCESS_KEYS))
 Batch = VectorEnv[Any, Any, Any]
 
 

@@ -45,6 +45,9 @@ class RobosuiteEnv(gym.Env[Any, Any]):
         shadows: Draw shadows and reflections in those.
         kwargs: For `robosuite.make`, such as `control_freq` or `controller_configs`.
         render_mode: Frames are drawn on demand, so "rgb_array" costs nothing until then.
+
+    Attributes:
+        arm_dims: How many values of that one array are the robots' own.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 20}
@@ -77,6 +80,7 @@ class RobosuiteEnv(gym.Env[Any, Any]):
         self.model, self.max_episode_steps = self._sim.sim.model._model, horizon
         self._is_flat = keys is None
         self._keys = list(keys or sorted(key for key in first if key.endswith("proprio-state")))
+        self.arm_dims = sum(np.size(first[key]) for key in self._keys) if self._is_flat else 0
         self._keys += ["object-state"] * (self._is_flat and "object-state" in first)
         self._eyes = {
             key: open_training_camera(self, image_resolution, key.removesuffix(_IMAGE), True)

@@ -14,6 +14,7 @@ from fastwam.errors import InputError, suggest
 
 log = logging.getLogger(__name__)
 
+SUCCESS_KEYS = ("is_success", "success")  # of `info`, in the order in which they count
 _LINKS = ("env", "_env", "rs_env", "_rs_env", "wrapped_env", "unwrapped")
 _METHODS = ("is_success", "_check_success")
 _MOST_LAYERS = 200  # a property may make a new layer each time that it is read
@@ -40,8 +41,7 @@ class SuccessSignal:
     def now(self, info: Info) -> bool | None:
         """Say whether the task is solved after this step. None means that there is no signal."""
         try:
-            value = info.get("is_success")
-            value = info.get("success") if value is None else value
+            value = next((info[key] for key in SUCCESS_KEYS if info.get(key) is not None), None)
             return _flag(self._ask() if value is None else value)
         except InputError:
             if self._strict:
@@ -78,7 +78,7 @@ class SuccessFromKey(Wrapper):
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        rest = {key: value for key, value in info.items() if key not in ("is_success", "success")}
+        rest = {key: value for key, value in info.items() if key not in SUCCESS_KEYS}
         if self._key is not None:
             rest["is_success"] = find_flag(info, self._key)
         return obs, reward, terminated, truncated, rest

@@ -40,13 +40,14 @@ class SmallEncoder(nn.Sequential):
     It keeps more than keypoints do of a small frame, and needs the data that a simulator gives.
     """
 
-    def __init__(self, size: int = 64) -> None:
+    def __init__(self, size: int = 64, channels: int = 3) -> None:
         require_count("encoder.size", size)
-        super().__init__(nn.Conv2d(3, 16, 4, stride=2), nn.ReLU(), nn.Conv2d(16, 32, 3, stride=2))
+        first = nn.Conv2d(channels, 16, 4, stride=2)
+        super().__init__(first, nn.ReLU(), nn.Conv2d(16, 32, 3, stride=2))
         self.extend([nn.ReLU(), nn.Flatten(), nn.LazyLinear(size), nn.LayerNorm(size), nn.Tanh()])
 
     def forward(self, frames: Tensor) -> Tensor:
-        """Map (B, H, W, 3) bytes to (B, size)."""
+        """Map (B, H, W, channels) bytes to (B, size)."""
         features: Tensor = super().forward(frames.permute(0, 3, 1, 2) / 64 - 2)
         return features
 

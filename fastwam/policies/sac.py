@@ -15,12 +15,15 @@ from torch import Tensor, nn
 from fastwam.envs.mixture import count_tasks
 from fastwam.nn.encoders import ConvEncoder
 from fastwam.nn.ensemble import EnsembleMLP
+from fastwam.nn.estimator import StateEstimator
 from fastwam.nn.latents import LatentDynamics
 from fastwam.policies.value_heads import CategoricalHead, ScalarHead
 
 # As in SB3.
 _LOG_STD_RANGE = (-20.0, 2.0)
 _EPSILON = 1e-6
+
+ESTIMATE = "_estimate"  # the key that stands for the frames, once they have been estimated from
 
 _NETWORKS = ("actor", "actor_average", "critic", "critic_target")
 
@@ -34,8 +37,9 @@ class FastSACPolicy(BasePolicy):
     """An actor, a running average of it, and an ensemble of critics with their targets.
 
     Exploration samples from the actor. Deterministic actions come from the average. Where the
-    observations have frames, both networks see one encoder's latent, and then the other keys. The
-    keys in `critic_only` come before all of that, and the actor skips them.
+    observations have frames, both networks see a latent of those, and then the other keys. The keys
+    in `critic_only` come before all of that, and the actor skips them. The latent is one encoder's
+    output or, with a `state_estimator`, its estimate of those keys.
     """
 
     def __init__(
@@ -54,6 +58,7 @@ class FastSACPolicy(BasePolicy):
         action_gain: float = 1.0,
         critic_batch_norm: bool = False,
         latent_size: int | None = None,
+        state_estimator: bool = False,
         critic_only: Sequence[str] | None = None,
         use_sde: bool = False,  # SB3 passes this to every off-policy policy
     ) -> None:
@@ -68,17 +73,21 @@ class FastSACPolicy(BasePolicy):
             "n_atoms": n_atoms,
             "layer_norm": layer_norm,
         }
-        self.frame_keys = frame_keys(observation_space)
-        self.has_frames = bool(self.frame_keys)
-        shapes = [observation_space[key].shape for key in self.frame_keys]  # type: ignore[index]
-        obs_size = (
-            spaces.flatdim(observation_space) - sum(map(math.prod, shapes)) + (latent_size or 0)
-        )
         parts = dict(observation_space) if isinstance(observation_space, spaces.Dict) else {}
+        self.frame_keys = frame_keys(observation_space)
         self.critic_only = [key for key in parts if key in (critic_only or ())]
         self.actor_keys = [key for key in parts if key not in (*self.critic_only, *self.frame_keys)]
         self.arguments |= {"critic_only": self.critic_only} if self.critic_only else {}
-        self.actor_size = obs_size - sum(spaces.flatdim(parts[key]) for key in self.critic_only)
+        self.has_frames = bool(self.frame_keys)
+        self.has_estimator, self.has_encoder = (
+            state_estimator,
+            self.has_frames and not state_estimator,
+        )
+        shapes: dict[str, Any] = {key: parts[key].shape for key in self.frame_keys}
+        self.hidden_size = sum(spaces.flatdim(parts[key]) for key in self.critic_only)
+        obs_size = spaces.flatdim(observation_space) - sum(map(math.prod, shapes.values()))
+        obs_size += self.hidden_size if state_estimator else latent_size or 0
+        self.actor_size = obs_size - self.hidden_size
         action_size = spaces.flatdim(action_space)
         self.tasks = count_tasks(observation_space)
         self.head = CategoricalHead(n_atoms, gamma, self.tasks) if n_atoms > 1 else ScalarHead()
@@ -91,9 +100,15 @@ class FastSACPolicy(BasePolicy):
         )
         self.actor_average = deepcopy(self.actor)
         self.critic_target = deepcopy(self.critic)
-        if latent_size is not None:
-            self.arguments["latent_size"] = latent_size
-            stack = (sum(shape[0] for shape in shapes), *shapes[0][1:])
+        if latent_size is None:
+            return
+        self.arguments |= {"latent_size": latent_size, "state_estimator": state_estimator}
+        if state_estimator:
+            values = {key: spaces.flatdim(parts[key]) for key in self.actor_keys}
+            self.estimator = StateEstimator(shapes, values, latent_size, self.hidden_size)
+            self.estimator_average = deepcopy(self.estimator).requires_grad_(False)
+        else:
+            stack = (sum(shape[0] for shape in shapes.values()), *shapes[self.frame_keys[0]][1:])
             self.encoder = nn.Sequential(ConvEncoder(stack, latent_size), nn.Tanh())
             self.encoder_target = deepcopy(self.encoder).requires_grad_(False)
             self.dynamics = LatentDynamics(latent_size, action_size)
@@ -132,11 +147,18 @@ class FastSACPolicy(BasePolicy):
         Acting needs no key of `critic_only`, so those may be missing.
         """
         if self.has_frames:
-            return self.join(self.encoder(self.frames(obs)), obs)
+            return self.join(obs[ESTIMATE] if ESTIMATE in obs else self.latent(obs), obs)
         if isinstance(self.observation_space, spaces.Dict):
             return self.join(None, obs)
         flat: Tensor = obs.flatten(1).float()
         return flat
+
+    def latent(self, obs: dict[str, Tensor]) -> Tensor:
+        """Return what the actor learns of the frames."""
+        latent: Tensor = (
+            self.estimator_average(obs) if self.has_estimator else self.encoder(self.frames(obs))
+        )
+        return latent
 
     def frames(self, obs: dict[str, Tensor]) -> Tensor:
         """Return all the cameras' stacks as one, (B, C, H, W) bytes."""

@@ -4,6 +4,7 @@ import math
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Any
 
 from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
@@ -30,12 +31,16 @@ class Problem:
         episode_steps: The agent steps until its time limit, if it states one.
         has_success: False only where it surely has no success flag.
         is_seeded: Whether it is a simulator with a flag, whose seed decides an episode's start.
+        has_state: Whether it is a simulator with a flag, which observes one array of its state.
+        arm_dims: How many of those values, from the first, are the arm's own, if the env says.
     """
 
     episode_steps: int | None = None
     has_success: bool = True
     action_size: int = 1
     is_seeded: bool = False
+    has_state: bool = False
+    arm_dims: int = 0
 
     @classmethod
     def of(cls, factory: EnvFactory) -> "Problem":
@@ -43,11 +48,19 @@ class Problem:
         if factory.is_real:
             return cls()
         with own_randomness(0), closing(factory.without_recorders().stack("wrappers")[0]) as env:
-            has_success, is_seeded = factory.env.get("success") is not False, False
+            has_success, is_seeded, has_state = (
+                factory.env.get("success") is not False,
+                False,
+                False,
+            )
             if has_success and factory.is_simulator(env):
                 has_success = _shows_success(env)
                 is_seeded = has_success and _repeats_its_start(env)
-            return cls(episode_steps(env), has_success, spaces.flatdim(env.action_space), is_seeded)
+                has_state = has_success and _is_vector(env.observation_space)
+            is_as_given = env.observation_space == env.unwrapped.observation_space
+            arm_dims = getattr(env.unwrapped, "arm_dims", 0) if is_as_given else 0
+            actions = spaces.flatdim(env.action_space)
+            return cls(episode_steps(env), has_success, actions, is_seeded, has_state, arm_dims)
 
     @property
     def recipes(self) -> list[str]:
@@ -65,7 +78,8 @@ class Problem:
         """What a recipe reads as `${problem:NAME}`."""
         n_steps = 3 if self.discount == _DISCOUNTS[1] else 1
         steps = self.episode_steps or 0
-        return {"discount": self.discount, "n_steps": n_steps, "episode_steps": steps}
+        sizes = {"episode_steps": steps, "arm_dims": self.arm_dims}
+        return {"discount": self.discount, "n_steps": n_steps, **sizes}
 
     @property
     def discount(self) -> float:
@@ -96,6 +110,10 @@ def _own_limit(layer: object) -> float | None:
         return _own_limit(batch) or getattr(batch.spec, "max_episode_steps", None)
     stated = (vars(layer).get(name) for name in ("max_episode_steps", "_max_episode_steps"))
     return next((limit for limit in stated if isinstance(limit, int | float)), None)
+
+
+def _is_vector(space: spaces.Space[Any]) -> bool:
+    return isinstance(space, spaces.Box) and len(space.shape) == 1 and space.dtype.kind == "f"
 
 
 def _repeats_its_start(env: Env) -> bool:

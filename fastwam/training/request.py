@@ -95,5 +95,27 @@ def _recipes(config: Config, parent: Parent | None, problem: Problem) -> list[st
     names += [] if names or has_help or not problem.is_seeded else ["one_task"]
     of_data = ["data_size"] if config["data"]["path"] and not config["resume"] else []
     of_data += ["frames"] if config["algo"].get("frames") else []
+    is_varied = config["teacher"] and "randomize" in (config["env"] or {}).get("wrappers", ())
+    of_data += ["varied_looks"] if is_varied and "several_tasks" not in names else []
     of_envs = ["several_envs"] if isinstance(config["n_envs"], int) and config["n_envs"] > 1 else []
-    return ["discount", *problem.recipes, *of_envs, *of_data, *names]
+    return [
+        "discount",
+        *problem.recipes,
+        *of_envs,
+        *of_data,
+        *names,
+        *_pixel_recipes(config, parent, problem),
+    ]
+
+
+def _pixel_recipes(config: Config, parent: Parent | None, problem: Problem) -> list[str]:
+    """A state estimator is the faster way to learn from frames, where there is a state."""
+    algo = config["algo"]
+    if (estimates := algo.get("state_estimator", False)) is None:
+        suits = problem.has_state and not algo.get("dynamics_weight")
+        estimates = parent.config["algo"].get("state_estimator") if parent else suits
+    if not estimates:
+        return ["end_to_end"]
+    names = ["state_estimator"] + ([] if config["data"]["path"] else ["flat_frames"])
+    is_unset = problem.arm_dims and not config["wrapper"]["arm_state"]["dims"]
+    return names + (["arm_state"] if is_unset else [])

@@ -5,12 +5,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 
 from fastwam.agents.demonstrations import stack_indices
 from fastwam.data.episodes import Demonstrations, Episode, LazyFrames
 from fastwam.data.frame_cache import with_scaled_frames
 from fastwam.envs.normalize import FLAT_KEY, float_fields
+from fastwam.envs.pixels import PRIVILEGED
+from fastwam.errors import InputError
 from fastwam.training.envs import EnvFactory
 
 
@@ -27,6 +30,8 @@ def as_wrapped(
 
     def wrapped(episode: Episode) -> Episode:
         visited = episode.visited_states()
+        if arm is not None and PRIVILEGED in sizes and PRIVILEGED not in visited:
+            visited[PRIVILEGED] = _whole_state(episode, sizes[PRIVILEGED] // k)
         if arm is not None:
             visited = {key: rows for key, rows in visited.items() if key in sizes}
         for key, rows in visited.items():
@@ -37,6 +42,16 @@ def as_wrapped(
         return replace(episode, state={key: x[:-1] for key, x in visited.items()}, final_state=last)
 
     return replace(episodes, episodes=[wrapped(episode) for episode in episodes])
+
+
+def _whole_state(episode: Episode, size: int) -> np.ndarray:
+    rows = episode.visited_states().get(FLAT_KEY)
+    if rows is None or rows.shape[1] != size:
+        raise InputError(
+            f"The critics see the env's whole state, but {episode.source} has no `{FLAT_KEY}` of "
+            f"{size} values. With algo.state_estimator=false, they need none."
+        )
+    return rows
 
 
 def _layers(env: Mapping[str, Any], wrappers: Mapping[str, Any]) -> list[Any]:

@@ -181,6 +181,24 @@ def test_the_action_gain_magnifies_the_action_for_the_critics_alone():
     assert_close(gained(obs, deterministic=True), plain(obs, deterministic=True))
 
 
+def test_the_critics_batch_norm_is_pytorchs_over_both_kinds_of_pair():
+    policy = FastSAC("MlpPolicy", Point(), critic_batch_norm=True, n_critics=1, **SMALL).policy
+    *hidden, last = ((weight[0], bias[0]) for weight, bias in policy.critic.layers)
+    norms = [torch.nn.BatchNorm1d(n, momentum=0.01, affine=False) for n in policy.critic.sizes[:-1]]
+
+    def expected(x, training):
+        x = norms[0].train(training)(x)
+        for norm, (weight, bias) in zip(norms[1:], hidden, strict=True):
+            x = (norm.train(training)(x @ weight) + bias).relu()
+        return x @ last[0] + last[1]
+
+    pairs = 3 * torch.randn(2000, 3) + 1
+    outputs = policy.critic.forward(pairs[:1000], beside=pairs[1000:])[0]
+    assert_close(outputs, expected(pairs, True)[:1000], rtol=1e-4, atol=1e-4)
+    # PyTorch's running variance is the unbiased one.
+    assert_close(policy.critic.forward(pairs)[0], expected(pairs, False), rtol=1e-3, atol=1e-3)
+
+
 def test_exported_critics_give_the_same_values_under_an_action_gain():
     ours = FastSAC("MlpPolicy", Point(), action_gain=2, layer_norm=False, n_atoms=1, **SMALL)
     obs, actions = torch.randn(5, 2), torch.randn(5, 1)

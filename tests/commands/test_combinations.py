@@ -59,6 +59,7 @@ def built(cli, monkeypatch):
 
 def test_demonstrations_with_frames_are_stacked_as_the_env_stacks_its_own(built, demos):
     looks = ["wrapper.arm_state.dims=1", "wrapper.camera.resolution=[32,32]", "normalizer=none"]
+    looks += ["algo.state_estimator=false"]
     with built(*SEEN_POINT, *TINY_PIXELS, *looks, "algo.n_steps=1", demos) as run:
         for buffer in (run.agent.demonstrations, run.agent.learn(25).replay_buffer):
             samples = buffer.sample(40)
@@ -69,8 +70,30 @@ def test_demonstrations_with_frames_are_stacked_as_the_env_stacks_its_own(built,
         assert run.agent.demonstrations.size() == 60
 
 
-def test_pixels_with_demonstrations_resume_exactly(cli, demos):
-    assert_resumes_exactly(cli, [*SEEN_POINT, *TINY_PIXELS, demos], 36, 44)
+@pytest.mark.parametrize("estimates", ["null", "false"])
+def test_pixels_with_demonstrations_resume_exactly(cli, demos, estimates):
+    job = [*SEEN_POINT, *TINY_PIXELS, demos, f"algo.state_estimator={estimates}"]
+    assert_resumes_exactly(cli, job, 36, 44)
+
+
+@pytest.mark.parametrize(
+    ("override", "estimates"),
+    [("seed=0", True), ("algo.dynamics_weight=1", False), ("env.success=false", False)],
+)
+def test_pixels_estimate_the_state_where_that_suits(built, override, estimates):
+    with built(*SEEN_POINT, *TINY_PIXELS, override) as run:
+        assert run.agent.policy.has_estimator == estimates
+        assert list(run.policy().spec.inputs) == ["image"]
+
+
+def test_the_estimator_needs_demonstrations_with_the_whole_state(cli, demos):
+    with h5py.File(cli.cwd / "demos.hdf5", "a") as file:
+        for demo in file["data"].values():
+            for group in (demo[name] for name in ("obs", "next_obs") if name in demo):
+                group["state"] = group.pop("state")[:, :1]
+    job = [*SEEN_POINT, *TINY_PIXELS, demos, "wrapper.arm_state.dims=1", "steps=36"]
+    assert "algo.state_estimator=false" in cli.refused("train", *job)
+    cli.ok("train", *job, "algo.state_estimator=false")
 
 
 def test_pixels_with_several_tasks_resume_exactly(cli):

@@ -95,6 +95,13 @@ def test_env_overrides_apply_to_the_stored_config(trained, tmp_path, override, t
     assert (result["task"], result["episodes"][0]["length"]) == (task, length)
 
 
+def test_a_wrapper_that_the_run_never_knew_can_be_added(trained, tmp_path):
+    short = ["+wrapper.short._target_=gymnasium.wrappers.TimeLimit"]
+    short += ["+wrapper.short.max_episode_steps=3", "env.wrappers=[short]"]
+    trained.ok("eval", "checkpoint=plain", *short, *QUICK, f"run_dir={tmp_path}")
+    assert trained.json(tmp_path / "result.json")["episodes"][0]["length"] == 3
+
+
 @pytest.mark.parametrize(
     ("overrides", "cause"),
     [

@@ -33,6 +33,7 @@ RUNS = {
     ],
     "classic": [*CLASSIC, "env.id=Pendulum-v1", "normalizer=running"],
     "pixels": [*TINY_PIXELS, "env.id=SeenPoint-v0", "wrapper.arm_state.dims=1"],
+    "encoder": [*TINY_PIXELS, "env.id=SeenPoint-v0", "algo.state_estimator=false"],
     "td3": ["algo=td3", *TINY_STOCK, "algo.learning_starts=30", "normalizer=none"],
     "ppo_dict": [*PPO, "env.id=TwoKeys-v0", "normalizer=const"],
     "dqn": ["algo=dqn", *TINY_STOCK, "+env.kwargs.discrete=true", "normalizer=minmax"],
@@ -72,7 +73,8 @@ def test_onnx_gives_load_policys_actions_at_any_batch_size(module_cli, trained, 
     for count in (1, 2, 33):
         obs = observations(policy, count)
         is_dict = isinstance(policy.observation_space, spaces.Dict)
-        outputs = session.run(None, dict(obs) if is_dict else {"observation": obs})
+        feed = {key: obs[key] for key in policy.spec.inputs} if is_dict else {"observation": obs}
+        outputs = session.run(None, feed)
         expected, state = policy.predict(obs)
         assert outputs[0].shape == expected.shape
         np.testing.assert_allclose(outputs[0], expected, atol=1e-5, rtol=0)

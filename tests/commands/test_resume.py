@@ -22,6 +22,8 @@ RUNS = {
         *("env.id=SeenPoint-v0", *TINY_PIXELS, "algo.dynamics_weight=1"),
         *("algo.buffer_size=100", "wrapper.arm_state.dims=1"),
     ],
+    "state_estimator": ["env.id=SeenPoint-v0", *TINY_PIXELS, "algo.buffer_size=100"],
+    "batch_norm": [*TINY_SAC, "algo.critic_batch_norm=true"],
     "td3_with_ou_noise": [*TD3, "noise=ou", "n_envs=2", "schedule@algo.learning_rate=linear"],
     "dqn": [
         *("algo=dqn", *TINY_STOCK, "+env.kwargs.discrete=true", "algo.learning_starts=30"),

@@ -5,6 +5,7 @@ algo:
   gamma: 0.98
   n_steps: 1
   critic_reduction: min
-  action_gain: 3.0  # or the critics hardly notice small actions, and Ant learns only to stand
+  critic_batch_norm: true  # or the critics hardly notice small actions, and Ant learns only to stand
+  tau: 0.02
 normalizer:
   min_std: 0.5  # or rare contact forces drown out the joints

@@ -1,6 +1,7 @@
 # @package _global_
 # What algo=sac changes further where such an env has 17 or more action values, as a humanoid has.
 algo:
-  critic_arch: [192, 192, 192]
+  critic_batch_norm: true  # or the values swing far more than a fallen humanoid's rewards differ
+  tau: 0.02
   n_steps: 3
   target_entropy: auto_0.5

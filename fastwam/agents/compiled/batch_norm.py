@@ -30,7 +30,7 @@ def _samples(count: int) -> Matrix:
 
 
 @inner
-def _measure(x: Matrix, row: int, mask: Matrix, count: int) -> tuple[float, float]:
+def _measure(x: Matrix, row: int, mask: Matrix, count: int) -> tuple[np.float64, np.float64]:
     total = squares = full(0.0)
     for block in range(0, span(x), WIDTH):
         total += load(x, row, block) * load(mask, 0, block)

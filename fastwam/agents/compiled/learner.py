@@ -72,7 +72,10 @@ class CompiledLearner(Learner):
     def explore(self, obs: Any, noise: np.ndarray) -> np.ndarray:
         if not self._has_begun:
             self._catch_up()
-        parts = [obs[key] for key in self.agent.policy.actor_keys] or [obs]
+        policy = self.agent.policy
+        parts = [obs[key] for key in policy.actor_keys] if isinstance(obs, dict) else [obs]
+        if policy.has_frames:
+            parts.insert(0, policy.latent({k: torch.as_tensor(x) for k, x in obs.items()}).numpy())
         flat = np.concatenate([part.reshape(len(noise), -1) for part in parts], 1, dtype=np.float32)
         actions = np.empty_like(noise)
         kernel.explore(self._lagging_address, flat, noise, actions)

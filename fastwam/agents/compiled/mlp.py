@@ -62,7 +62,7 @@ class Tape(NamedTuple):
 
     inputs: list[Matrix]  # and last, the network's output
     norms: list[Matrix]  # what each input's norm left for its backward pass
-    count: int  # of the samples that gave batch norm its statistics
+    samples: int  # how many gave batch norm its statistics
 
 
 @intrinsic
@@ -174,7 +174,7 @@ def _backward(
             layer_norm.backward(below, norm, block, net.layer_norm)
     if net.batch_norm:
         clear(below, span(gradient))
-        batch_norm.backward(below, norm, tape.inputs[layer], tape.count, by_bias)
+        batch_norm.backward(below, norm, tape.inputs[layer], tape.samples, by_bias)
     return below, by_bias
 
 
@@ -202,7 +202,7 @@ def descend(
     for layer in range(last, -1, -1):
         x, width = tape.inputs[layer], len(gradient)
         follows_norm = net.batch_norm and layer < last
-        samples = tape.count if follows_norm else size
+        samples = tape.samples if follows_norm else size
         by_sample = matrix(samples, width)
         transpose(gradient, samples, by_sample)
         by_weight, by_bias = matrix(len(x), width), matrix(1, width)
