@@ -34,6 +34,7 @@ from fastwam.training.schedules import at_start
 _BUFFERS = {kind.__name__: kind for kind in (HerReplayBuffer, DictReplayBuffer, ReplayBuffer)}
 _REWARD_FACTORS = {"fastwam.envs.ActionRepeat": "repeat", "fastwam.envs.RewardScale": "scale"}
 _JPEG_SAVING = 15  # a stack of three raw frames, over one encoded frame
+_LOSSLESS_SAVING = 2
 # SB3 takes any value for these, and fails late or not at all.
 _LEAST_COUNTS = {
     "batch_size": 1,
@@ -159,7 +160,8 @@ def buffer_size(algo: Mapping[str, Any], envs: VecEnv) -> tuple[str, int]:
     else:
         key, rows = "buffer_size", algo.get("buffer_size", 0)
         is_encoded = traits.is_our_sac and frame_keys(envs.observation_space)
-        observation = observation // _JPEG_SAVING if is_encoded else 2 * observation
+        saving = _LOSSLESS_SAVING if algo.get("state_estimator") else _JPEG_SAVING
+        observation = observation // saving if is_encoded else 2 * observation
     return key, rows * (observation + _bytes(envs.action_space) + 12)
 
 

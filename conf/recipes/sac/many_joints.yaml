@@ -1,7 +1,7 @@
 # @package _global_
 # What algo=sac changes further where such an env has 17 or more action values, as a humanoid has.
 algo:
-  critic_batch_norm: true  # or the values swing far more than a fallen humanoid's rewards differ
+  critic_batch_norm: true  # or a humanoid seldom learns to stand
   tau: 0.02
   n_steps: 3
   target_entropy: auto_0.5
