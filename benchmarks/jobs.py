@@ -37,7 +37,6 @@ _NEUTRAL = {
     "train_freq": 1,
     "action_cost": 0.0,
     "task_emphasis": 1.0,
-    "action_gain": 1.0,
     "critic_batch_norm": False,
 }
 

@@ -17,7 +17,6 @@ ent_coef: auto_0.005  # learned, from this value
 target_entropy: auto_0.5  # half of SB3's auto, which is -1 per action value
 net_arch: [128, 128]
 critic_arch: null  # the critics' widths, where they differ from net_arch
-action_gain: 1.0  # multiplies the action where it enters the critics
 layer_norm: true
 critic_batch_norm: false  # in place of the critics' layer norm, at twice their arithmetic
 n_critics: 2

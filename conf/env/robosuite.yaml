@@ -22,6 +22,8 @@ wrapper:
   camera:
     camera: [null, robot0_eye_in_hand]  # the usual view, and one from the wrist
 
+steps: 250_000  # a solved task stops sooner, and Lift takes about 100,000
+
 eval:
   every: 5_000  # the simulator is slow
 

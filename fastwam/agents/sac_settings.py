@@ -33,8 +33,6 @@ class NetworkSettings(_Settings):
     Args:
         net_arch: The hidden layers' widths, for the actor and for each critic.
         critic_arch: The critics' widths, where they differ from `net_arch`.
-        action_gain: Multiplies the action where it enters the critics. Beside many observations of
-            unit variance, they are otherwise slow to learn what small actions change.
         layer_norm: Normalise each hidden layer.
         critic_batch_norm: The critics normalise their input and layers over the batch instead.
         n_critics: The size of the critics' ensemble.
@@ -44,7 +42,6 @@ class NetworkSettings(_Settings):
 
     net_arch: Sequence[int] = (128, 128)
     critic_arch: Sequence[int] | None = None
-    action_gain: float = 1.0
     layer_norm: bool = True
     critic_batch_norm: bool = False
     n_critics: int = 2
@@ -54,7 +51,6 @@ class NetworkSettings(_Settings):
     def __post_init__(self) -> None:
         require_count("n_critics", self.n_critics)
         require_count("n_atoms", self.n_atoms)
-        require_number("action_gain", self.action_gain, least=1e-3)
         for width in self.net_arch or [0]:
             require_count("Each width in net_arch", width)
         for width in [1] if self.critic_arch is None else self.critic_arch or [0]:

@@ -93,8 +93,7 @@ def _as_stock_sac(ours: FastSAC, env: SpacesOnlyEnv) -> SAC:
 
 
 def _linear_layers(ensemble: EnsembleMLP, member: int) -> list[tuple[Tensor, Tensor]]:
-    (weight, bias), *others = ((w[member].T, b[member, 0]) for w, b in ensemble.layers)
-    return [(weight * ensemble.input_gains, bias), *others]
+    return [(weight[member].T, bias[member, 0]) for weight, bias in ensemble.layers]
 
 
 @torch.no_grad()

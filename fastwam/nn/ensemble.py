@@ -20,12 +20,10 @@ class EnsembleMLP(nn.Module):
         layer_norm: Divide each hidden layer by its root mean square, before its ReLU.
         hidden_dtype: The hidden layers' arithmetic in updates. Parameters and the output layer stay
             in float32, because bfloat16's three digits cannot tell close values apart.
-        input_gains: A fixed factor on each input. None is 1 for all.
         batch_norm: In place of the layer norm, standardise the input and each hidden unit over the
             batch. A hidden layer's bias then follows its norm.
     """
 
-    input_gains: Tensor
     statistics: Tensor  # batch norm's running means and variances: (2, E, 1, all layers' inputs)
 
     def __init__(
@@ -34,7 +32,6 @@ class EnsembleMLP(nn.Module):
         sizes: Sequence[int],
         layer_norm: bool = False,
         hidden_dtype: torch.dtype = torch.float32,
-        input_gains: Sequence[float] | None = None,
         batch_norm: bool = False,
     ) -> None:
         super().__init__()
@@ -42,8 +39,6 @@ class EnsembleMLP(nn.Module):
         self.sizes = list(sizes)
         self.layer_norm, self.batch_norm = layer_norm and not batch_norm, batch_norm
         self.hidden_dtype = hidden_dtype
-        gains = torch.tensor(input_gains or [1.0] * sizes[0], dtype=torch.float32)
-        self.register_buffer("input_gains", gains, persistent=False)
         zeros = torch.zeros(members, 1, sum(sizes[:-1]))
         self.register_buffer("statistics", torch.stack([zeros, zeros + 1]), persistent=batch_norm)
         # A plain list, because indexing a ParameterList is slow enough to show in a profile.
@@ -65,7 +60,7 @@ class EnsembleMLP(nn.Module):
         dtype = torch.float32 if acting else self.hidden_dtype
         if self.batch_norm:
             return self._forward_with_batch_norm(x, beside, dtype)
-        x = (x * self.input_gains).to(dtype).expand(self.members, -1, -1)
+        x = x.to(dtype).expand(self.members, -1, -1)
         for weight, bias in self.layers[:-1]:
             x = torch.baddbmm(bias.to(dtype), x, weight.to(dtype))
             if self.layer_norm:
@@ -90,7 +85,7 @@ class EnsembleMLP(nn.Module):
         size, is_running = len(x), beside is None
         first, *others = self.statistics.split(self.sizes[:-1], -1)
         x = x if beside is None else torch.cat([x, beside])
-        x = _standardise(x.expand(self.members, -1, -1), first, is_running) * self.input_gains
+        x = _standardise(x.expand(self.members, -1, -1), first, is_running)
         for (weight, bias), running in zip(self.layers[:-1], others, strict=True):
             x = torch.bmm(x.to(dtype), weight.to(dtype)).float()
             x = (_standardise(x, running, is_running) + bias).relu()

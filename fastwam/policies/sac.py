@@ -55,7 +55,6 @@ class FastSACPolicy(BasePolicy):
         layer_norm: bool,
         hidden_dtype: torch.dtype,
         critic_arch: Sequence[int] | None = None,
-        action_gain: float = 1.0,
         critic_batch_norm: bool = False,
         latent_size: int | None = None,
         state_estimator: bool = False,
@@ -67,7 +66,6 @@ class FastSACPolicy(BasePolicy):
             "gamma": gamma,
             "net_arch": net_arch,
             "critic_arch": critic_arch,
-            "action_gain": action_gain,
             "critic_batch_norm": critic_batch_norm,
             "n_critics": n_critics,
             "n_atoms": n_atoms,
@@ -94,9 +92,8 @@ class FastSACPolicy(BasePolicy):
         actor_sizes = [self.actor_size, *net_arch, 2 * action_size]
         critic_sizes = [obs_size + action_size, *(critic_arch or net_arch), self.head.size]
         self.actor = EnsembleMLP(1, actor_sizes, layer_norm, hidden_dtype)
-        gains = [1.0] * obs_size + [action_gain] * action_size
         self.critic = EnsembleMLP(
-            n_critics, critic_sizes, layer_norm, hidden_dtype, gains, critic_batch_norm
+            n_critics, critic_sizes, layer_norm, hidden_dtype, critic_batch_norm
         )
         self.actor_average = deepcopy(self.actor)
         self.critic_target = deepcopy(self.critic)

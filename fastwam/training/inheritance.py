@@ -30,7 +30,7 @@ _COLUMNS = _keys("data", "state_keys action_keys")
 _LIMITS = _keys("limits", "low high speed")
 _CHUNK_NETWORK = _keys("algo", "net_arch head encoder execute")
 _STEP_NETWORK = [
-    *_keys("algo", "net_arch critic_arch action_gain layer_norm n_critics n_atoms latent_size"),
+    *_keys("algo", "net_arch critic_arch layer_norm n_critics n_atoms latent_size"),
     *_keys("algo", "critic_batch_norm policy policy_kwargs"),
 ]
 _GROUPS = {"head": "algo.head", "encoder": "algo.encoder", "normalizer": "normalizer.mode"}

@@ -55,7 +55,6 @@ def random_batches(count, size, observed=5, acted=3, seed=0):
         {
             "net_arch": st.lists(st.integers(4, 40), min_size=1, max_size=4),
             "critic_arch": st.none() | st.lists(st.integers(4, 40), min_size=1, max_size=3),
-            "action_gain": st.sampled_from([1, 3.0]),
             "layer_norm": st.booleans(),
             "critic_batch_norm": st.booleans(),
             "critic_only": st.sampled_from([None, ["unseen"]]),

@@ -174,13 +174,6 @@ def test_its_policy_is_saved_alone_as_sb3s_are(tmp_path):
     assert_close(loaded.state_dict(), policy.state_dict(), rtol=0, atol=0)
 
 
-def test_the_action_gain_magnifies_the_action_for_the_critics_alone():
-    plain, gained = (FastSAC("MlpPolicy", Point(), action_gain=x, **SMALL).policy for x in (1, 3))
-    obs, actions = torch.randn(5, 2), torch.randn(5, 1)
-    assert_close(gained.q_values(obs, actions), plain.q_values(obs, 3 * actions))
-    assert_close(gained(obs, deterministic=True), plain(obs, deterministic=True))
-
-
 def test_the_critics_batch_norm_is_pytorchs_over_both_kinds_of_pair():
     policy = FastSAC("MlpPolicy", Point(), critic_batch_norm=True, n_critics=1, **SMALL).policy
     *hidden, last = ((weight[0], bias[0]) for weight, bias in policy.critic.layers)
@@ -199,8 +192,8 @@ def test_the_critics_batch_norm_is_pytorchs_over_both_kinds_of_pair():
     assert_close(policy.critic.forward(pairs)[0], expected(pairs, False), rtol=1e-3, atol=1e-3)
 
 
-def test_exported_critics_give_the_same_values_under_an_action_gain():
-    ours = FastSAC("MlpPolicy", Point(), action_gain=2, layer_norm=False, n_atoms=1, **SMALL)
+def test_exported_critics_give_the_same_values():
+    ours = FastSAC("MlpPolicy", Point(), layer_norm=False, n_atoms=1, **SMALL)
     obs, actions = torch.randn(5, 2), torch.randn(5, 1)
     values = _as_stock_sac(ours, Point()).critic(obs, actions)
     assert_close(torch.stack(values), ours.policy.q_values(obs, actions))

@@ -125,10 +125,9 @@ def _describe(network: EnsembleMLP, follower: EnsembleMLP, *moments: Sequence[Te
             raise TypeError("The compiled update needs contiguous float32 weights on the CPU.")
     addresses = np.array([[tensor.data_ptr() for tensor in tensors] for tensors in sets])
     by_layer = addresses.reshape(len(sets), -1, 2)
-    sizes, gains = np.array(network.sizes), network.input_gains.numpy()
     norms = bool(network.layer_norm), bool(network.batch_norm)
     statistics = network.statistics.numpy(), follower.statistics.numpy()
-    return Ensemble(by_layer, sizes, gains, network.members, *norms, statistics)
+    return Ensemble(by_layer, np.array(network.sizes), network.members, *norms, statistics)
 
 
 class _Notice(event.Listener):

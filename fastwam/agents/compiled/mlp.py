@@ -42,7 +42,6 @@ class Ensemble(NamedTuple):
 
     addresses: np.ndarray
     sizes: np.ndarray
-    input_gains: np.ndarray
     members: int
     layer_norm: bool
     batch_norm: bool
@@ -108,15 +107,6 @@ def _multiply(a: np.ndarray, b: Matrix, out: Matrix, block: int) -> None:
 
 
 @inner
-def _scaled(x: Matrix, gains: np.ndarray) -> Matrix:
-    y = matrix(len(x), span(x))
-    for j in range(len(x)):
-        for block in range(0, span(x), WIDTH):
-            store(y, j, block, gains[j] * load(x, j, block))
-    return y
-
-
-@inner
 def _statistics(net: Ensemble, member: int, tensors: int, layer: int) -> np.ndarray:
     """Return the running statistics of `layer`'s input."""
     start = 0
@@ -135,7 +125,7 @@ def forward(net: Ensemble, member: int, tensors: int, x: Matrix, size: int, coun
     if net.batch_norm:
         x, given = matrix(len(x), span(x)), x
         batch_norm.normalise(given, count, _statistics(net, member, tensors, FIRST), x)
-    inputs, norms = [_scaled(x, net.input_gains)], [x]
+    inputs, norms = [x], [x]
     for layer in range(len(net.sizes) - 1):
         weight = _tensor(net, member, tensors, layer, WEIGHT).T
         bias = _tensor(net, member, tensors, layer, BIAS)[0]
@@ -188,8 +178,10 @@ def input_gradient(net: Ensemble, member: int, tape: Tape, gradient: Matrix, sta
     for block in range(0, span(gradient), WIDTH):
         _multiply(weight, gradient, by_input, block)
     if net.batch_norm:
-        by_input = _scaled(by_input, batch_norm.factors(tape.norms[0])[start:])
-    return _scaled(by_input, net.input_gains[start:])
+        for j, factor in enumerate(batch_norm.factors(tape.norms[0])[start:]):
+            for block in range(0, span(gradient), WIDTH):
+                store(by_input, j, block, factor * load(by_input, j, block))
+    return by_input
 
 
 @inner
