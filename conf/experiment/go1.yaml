@@ -5,7 +5,7 @@ defaults:
   - override /env: envpool
   - override /algo: sac
 
-steps: 2_000_000
+steps: 3_000_000
 n_envs: 64
 eval:
   every: 200_000
