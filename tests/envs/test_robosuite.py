@@ -80,6 +80,12 @@ def test_lifts_offset_runs_from_the_gripper_to_the_cube():
     np.testing.assert_allclose(offset, cube - obs["robot0_eef_pos"], atol=1e-6)
 
 
+def test_the_arms_own_values_end_where_the_objects_begin():
+    env = RobosuiteEnv("Lift")
+    objects = RobosuiteEnv("Lift", keys=["object"]).reset(seed=0)[0]["object"]
+    np.testing.assert_array_equal(env.reset(seed=0)[0][env.arm_dims :], objects)
+
+
 def test_unknown_names_are_refused():
     with pytest.raises(InputError, match="Did you mean Lift"):
         RobosuiteEnv("Lifts")
