@@ -20,10 +20,10 @@ class BlackFrames(gym.ObservationWrapper):
         return observation | {key: 0 * observation[key] for key in self._cameras}
 
 
-def on_black_frames(run: Path, checkpoint: str = "last") -> float:
+def on_black_frames(run: Path) -> float:
     paths = [str(Path(__file__).parent.absolute()), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))  # to find this module
     wrappers = ",".join([*read_yaml(run / "config.yaml")["env"]["wrappers"], "black"])
     black = ["+wrapper.black._target_=black_frames.BlackFrames", f"env.wrappers=[{wrappers}]"]
-    success: float = score(run / "checkpoints" / checkpoint, *black, "trust=true")["success_any"]
+    success: float = score(run / "checkpoints/last", *black, "trust=true")["success_any"]
     return success

@@ -3,7 +3,6 @@
 Replay holds the estimator's output for each step, so the update sees no frames and runs compiled.
 """
 
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -18,6 +17,7 @@ from fastwam.agents.buffers import AFTER, BEFORE, NStepBuffer
 from fastwam.envs.normalize import ObservationNormalizer
 from fastwam.nn import momentum_update, random_shift
 from fastwam.nn.adamw import FusedAdamW
+from fastwam.nn.lossless import compress_frame, decompress_frames
 from fastwam.policies.sac import ESTIMATE, FastSACPolicy
 
 _AVERAGE_MOMENTUM = 0.95
@@ -46,8 +46,8 @@ class EstimateBuffer(NStepBuffer):
     def with_frames(
         self, indices: np.ndarray, side: int, normalizer: ObservationNormalizer
     ) -> dict[str, Tensor]:
-        """Return the observations `BEFORE` or `AFTER` some steps, as the env gave them."""
-        return {key: self._read_key(key, indices, side, normalizer, {}) for key in self.parts}
+        """Return the observations `BEFORE` or `AFTER` some steps, with their frames."""
+        return dict(super()._observe(indices, side, normalizer, {}))
 
     def by_age(self, ages: np.ndarray) -> np.ndarray:
         """Return the indices of the steps that have so many later ones."""
@@ -67,12 +67,11 @@ class EstimateBuffer(NStepBuffer):
 
     @staticmethod
     def _compress(frame: np.ndarray) -> bytes:
-        return zlib.compress(frame.data, 1)
+        return compress_frame(frame)
 
     @staticmethod
     def _decompress(encoded: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-        pixels = bytearray().join(map(zlib.decompress, encoded.flat))
-        return np.frombuffer(pixels, np.uint8).reshape(encoded.size, *shape)
+        return decompress_frames(encoded.flat, shape)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from fastwam.policies.value_heads import CategoricalHead, ScalarHead
 
 # The digest of `_SOURCES` as they were when the kernel was last shown to equal the PyTorch update.
 # After you change both alike, tests/agents/test_compiled.py gives the new one.
-VERIFIED_DIGEST = "46259e1aee9ecd95"
+VERIFIED_DIGEST = "bae5a267652a20b3"
 _SOURCES = (
     *("agents/update.py", "policies/sac.py", "policies/value_heads.py"),
     *("nn/adamw.py", "nn/ensemble.py", "agents/compiled/*.py"),

@@ -168,7 +168,7 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         sides = self.observation_space, self.action_space
         arguments = size, *sides, self.device, n_envs, self.n_steps, self.gamma
         if self.policy.has_estimator:
-            return EstimateBuffer(self.policy.hidden_size, *arguments)
+            return EstimateBuffer(self.policy.critic_only_size, *arguments)
         return NStepBuffer(*arguments)
 
     def use_demonstrations(self, buffer: ReplayBuffer) -> None:

@@ -23,7 +23,7 @@ from fastwam.policies.value_heads import CategoricalHead, ScalarHead
 _LOG_STD_RANGE = (-20.0, 2.0)
 _EPSILON = 1e-6
 
-ESTIMATE = "_estimate"  # the key that stands for the frames, once they have been estimated from
+ESTIMATE = "_estimate"  # in a batch, the key of the estimate that takes the frames' place
 
 _NETWORKS = ("actor", "actor_average", "critic", "critic_target")
 
@@ -77,15 +77,13 @@ class FastSACPolicy(BasePolicy):
         self.actor_keys = [key for key in parts if key not in (*self.critic_only, *self.frame_keys)]
         self.arguments |= {"critic_only": self.critic_only} if self.critic_only else {}
         self.has_frames = bool(self.frame_keys)
-        self.has_estimator, self.has_encoder = (
-            state_estimator,
-            self.has_frames and not state_estimator,
-        )
+        self.has_estimator = state_estimator
+        self.has_encoder = self.has_frames and not state_estimator
         shapes: dict[str, Any] = {key: parts[key].shape for key in self.frame_keys}
-        self.hidden_size = sum(spaces.flatdim(parts[key]) for key in self.critic_only)
+        self.critic_only_size = sum(spaces.flatdim(parts[key]) for key in self.critic_only)
         obs_size = spaces.flatdim(observation_space) - sum(map(math.prod, shapes.values()))
-        obs_size += self.hidden_size if state_estimator else latent_size or 0
-        self.actor_size = obs_size - self.hidden_size
+        obs_size += self.critic_only_size if state_estimator else latent_size or 0
+        self.actor_size = obs_size - self.critic_only_size
         action_size = spaces.flatdim(action_space)
         self.tasks = count_tasks(observation_space)
         self.head = CategoricalHead(n_atoms, gamma, self.tasks) if n_atoms > 1 else ScalarHead()
@@ -102,7 +100,7 @@ class FastSACPolicy(BasePolicy):
         self.arguments |= {"latent_size": latent_size, "state_estimator": state_estimator}
         if state_estimator:
             values = {key: spaces.flatdim(parts[key]) for key in self.actor_keys}
-            self.estimator = StateEstimator(shapes, values, latent_size, self.hidden_size)
+            self.estimator = StateEstimator(shapes, values, latent_size, self.critic_only_size)
             self.estimator_average = deepcopy(self.estimator).requires_grad_(False)
         else:
             stack = (sum(shape[0] for shape in shapes.values()), *shapes[self.frame_keys[0]][1:])

@@ -1,11 +1,11 @@
 """An agent's own frames, compressed without loss."""
 
-import zlib
 from dataclasses import dataclass
 
 import numpy as np
 from torch import nn
 
+from fastwam.nn.lossless import compress_frame, decompress_frames
 from fastwam.rewards.models import score_frames
 
 _AT_ONCE = 32
@@ -25,13 +25,12 @@ class StoredFrames:
         for step, env in np.ndindex(blobs.shape):
             frame = frames[step, env]
             repeats = step > 0 and np.array_equal(frame, frames[step - 1, env])
-            blobs[step, env] = blobs[step - 1, env] if repeats else zlib.compress(frame.data, 1)
+            blobs[step, env] = blobs[step - 1, env] if repeats else compress_frame(frame)
         return cls(blobs, frames.shape[2:])
 
     def decode(self, places: np.ndarray) -> np.ndarray:
         """Return (B, H, W, 3) bytes, for places in the flattened array."""
-        pixels = bytearray().join(map(zlib.decompress, self.blobs.flat[places]))
-        return np.frombuffer(pixels, np.uint8).reshape(-1, *self.shape)
+        return decompress_frames(self.blobs.flat[places], self.shape)
 
     def score(self, model: nn.Module, chosen: np.ndarray) -> np.ndarray:
         """Return the (steps, envs) rewards of the `chosen` frames, and 0 for the others.

@@ -48,11 +48,8 @@ class Problem:
         if factory.is_real:
             return cls()
         with own_randomness(0), closing(factory.without_recorders().stack("wrappers")[0]) as env:
-            has_success, is_seeded, has_state = (
-                factory.env.get("success") is not False,
-                False,
-                False,
-            )
+            has_success = factory.env.get("success") is not False
+            is_seeded = has_state = False
             if has_success and factory.is_simulator(env):
                 has_success = _shows_success(env)
                 is_seeded = has_success and _repeats_its_start(env)
