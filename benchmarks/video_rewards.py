@@ -3,9 +3,9 @@
 Usage: python benchmarks/video_rewards.py WORD ...
 
 Words, such as `tcc` or a task, pick the jobs that have them all. "whole" videos are the scripted
-expert's episodes, and "short" ones are mp4 files that end at its first success. A run has 80,000
-simulator steps with the signal "none", and with "success" up to 200,000 or until its early stop.
-The reward "nothing" is the comparison: the env's success alone.
+expert's episodes from both cameras, and "short" ones are mp4 files from the fixed camera that end
+at its first success. A run has 80,000 simulator steps with the signal "none", and with "success" up
+to 300,000 or until its early stop. The reward "nothing" is the comparison: the env's success alone.
 """
 
 import sys
@@ -38,9 +38,11 @@ JOBS = [
     | {"recipe": None if reward == "nothing" else LEARNED}
     for reward, videos, signal, tasks in (
         ("progress", "short", "none", TASKS),
+        ("progress", "whole", "none", TASKS),
         ("progress", "whole", "success", MT10),
         ("nothing", "no", "success", MT10),
         *((name, "whole", s, TASKS) for name in ("tcc", "classifier") for s in ("none", "success")),
+        ("tcc", "whole", "success", ["pick-place-v3"]),
     )
     for task in tasks
 ]
@@ -72,14 +74,14 @@ def fitted(reward: str, videos: str, task: str, seed: int) -> Path:
 
 def measure(reward: str, videos: str, signal: str, task: str, seed: int, recipe: str | None) -> Row:
     settings = [f"env.task={task}", f"seed={seed}", f"reward.signal={signal}"]
-    settings += [f"steps={40_000 if signal == 'none' else 100_000}"]
+    settings += [f"steps={40_000 if signal == 'none' else 150_000}"]
     row: Row = {}
     if recipe is not None:
         model = fitted(reward, videos, task, seed)
         settings += [f"reward.path={model}"]
         row["rank_correlation"] = round(read_json(model / "report.json")["rank_correlation"], 2)
     run = train(f"video/{AGENT}_{recipe}/{reward}_{videos}_{signal}_{task}_{seed}", *settings)
-    row["sim_steps"] = result(run)["sim_steps"]
+    row |= {key: result(run)[key] for key in ("sim_steps", "train_seconds")}
     return row | score(run / "checkpoints/last") | curve(run, "success_any")
 
 

@@ -48,6 +48,13 @@ def test_a_stored_reward_model_gives_the_rewards_that_it_gave(name, given):
     np.testing.assert_allclose(rewards, given, atol=1e-5)
 
 
+def test_a_stored_reward_model_of_two_cameras_gives_the_rewards_that_it_gave():
+    reward = FittedReward.load(FIXTURES / "reward_v3")
+    assert (reward.spec.camera, reward.spec.further_cameras) == ("front", ["wrist"])
+    rewards = score_frames(reward.model, reward.clips[0][[0, -1]])
+    np.testing.assert_allclose(rewards, [0.273883, 0.761919], atol=1e-5)
+
+
 def test_a_classifier_that_holds_only_first_frames_trains_without_refits(cli):
     stored = FittedReward.load(FIXTURES / "reward_v1")
     spec = replace(stored.spec, method="classifier")

@@ -6,9 +6,9 @@ transfer: null  # true allows a model from another task, camera or scene
 
 # For `fastwam reward`:
 method: progress
-camera: null  # which of a data set's cameras, or the name of the one that recorded plain videos
+camera: null  # which of a data set's cameras, with a wrist's last in a list, or the name of plain videos'
 encoder: null  # a pretrained ResNet, as timm/resnet18.a1_in1k or a folder; null trains a small one
-size: 64  # frames are resized to this square
+size: null  # frames are resized to this square; null is 64, or 32 for several cameras and no encoder
 steps: 600
 batch_size: 64
 learning_rate: 1.0e-3

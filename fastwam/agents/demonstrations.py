@@ -15,11 +15,11 @@ from fastwam.policies.sac import frame_keys
 
 def demonstration_buffer(model: FastSAC, episodes: Sequence[Episode]) -> NStepBuffer:
     """Store `episodes` as `model` stores its own steps."""
-    buffer = model.make_buffer(sum(episode.length for episode in episodes))
+    buffer = model.make_buffer(sum(episode.length for episode in episodes), demonstrated=True)
     for episode in episodes:
         if episode.reward is None:
             raise InputError(f"{episode.source} has no rewards, which SAC needs.")
-        states = _observations(model.observation_space, episode)
+        states = _observations(buffer.observation_space, episode)
         steps = count_transitions(episode)
         actions = model.policy.scale_action(_flat(episode.action)).clip(-1, 1)
         for step in range(steps):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -74,6 +75,23 @@ class EstimateBuffer(NStepBuffer):
         return decompress_frames(encoded.flat, shape)
 
 
+class KnownStateBuffer(NStepBuffer):
+    """For demonstrations, which then need no frames: the true state stands in for its estimate."""
+
+    def __init__(self, policy: FastSACPolicy, size: int, space: spaces.Dict, *args: Any) -> None:
+        values = {key: part for key, part in space.items() if key not in policy.frame_keys}
+        super().__init__(size, spaces.Dict(values), *args)
+        self._state_keys = policy.critic_only
+
+    def _observe(self, *args: Any) -> dict[str, Tensor]:
+        obs: dict[str, Tensor] = super()._observe(*args)
+        return obs | {ESTIMATE: _state(obs, self._state_keys)}
+
+
+def _state(obs: Mapping[str, Tensor], keys: Sequence[str]) -> Tensor:
+    return torch.cat([obs[key].flatten(1) for key in keys], 1)
+
+
 @dataclass(frozen=True)
 class Estimation:
     """What `FastSAC` does for its estimator before a burst of updates."""
@@ -105,7 +123,7 @@ class Estimation:
         ages = buffer.size() * buffer.n_envs * self.generator.random(_BATCH_SIZE) ** 2
         obs = buffer.with_frames(buffer.by_age(ages.astype(int)), BEFORE, self.normalizer)
         obs |= {key: random_shift(obs[key], shift) for key in policy.frame_keys if shift}
-        state = torch.cat([obs[key].flatten(1) for key in policy.critic_only], 1)
+        state = _state(obs, policy.critic_only)
         loss = F.smooth_l1_loss(policy.estimator(obs), state, beta=_QUADRATIC_BELOW)
         optimizer.step(torch.autograd.grad(loss, optimizer.params), learning_rate)
         momentum_update(policy.estimator_average, policy.estimator, _AVERAGE_MOMENTUM)

@@ -22,7 +22,7 @@ from torch import Tensor
 
 from fastwam.agents.batches import draw_batches, storage_of
 from fastwam.agents.buffers import BEFORE, TRUNCATED, NStepBuffer
-from fastwam.agents.estimation import EstimateBuffer, Estimation
+from fastwam.agents.estimation import EstimateBuffer, Estimation, KnownStateBuffer
 from fastwam.agents.exploration import Exploration
 from fastwam.agents.hindsight import Hindsight, require_goal_env
 from fastwam.agents.learners import choose_learner
@@ -163,13 +163,15 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         if not self._is_learning:
             self.policy.wait_for_updates()
 
-    def make_buffer(self, size: int, n_envs: int = 1) -> NStepBuffer:
+    def make_buffer(self, size: int, n_envs: int = 1, demonstrated: bool = False) -> NStepBuffer:
         """Return an empty buffer for this agent's observations and n-step returns."""
         sides = self.observation_space, self.action_space
         arguments = size, *sides, self.device, n_envs, self.n_steps, self.gamma
-        if self.policy.has_estimator:
-            return EstimateBuffer(self.policy.critic_only_size, *arguments)
-        return NStepBuffer(*arguments)
+        if not self.policy.has_estimator:
+            return NStepBuffer(*arguments)
+        if demonstrated:
+            return KnownStateBuffer(self.policy, *arguments)  # type: ignore[arg-type]
+        return EstimateBuffer(self.policy.critic_only_size, *arguments)
 
     def use_demonstrations(self, buffer: ReplayBuffer) -> None:
         """Draw the last `demonstration_share` of each batch from `buffer`."""
@@ -220,13 +222,11 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         return choose_learner(self, self.compiled)[0](self)
 
     def _estimate(self, count: int, learning_rate: float) -> None:
-        """Give the buffers estimates for `count` updates, and then train the estimator."""
+        """Give the buffer estimates for `count` updates, and then train the estimator."""
         settings, buffer = self.encoder_settings, storage_of(self.replay_buffer)
         normalizer = ObservationNormalizer.of(self._vec_normalize_env)
         estimation = Estimation(self.policy, normalizer, self._batch_rng)
-        for each in (buffer, self.demonstrations):
-            if isinstance(each, EstimateBuffer):
-                estimation.refresh(each, old_steps=count // 2)
+        estimation.refresh(buffer, old_steps=count // 2)
         rate = settings.encoder_rate_share * learning_rate
         for n in range(self._n_updates, self._n_updates + count):
             if n % settings.estimator_delay == 0:

@@ -1,10 +1,11 @@
 """`fastwam reward`: fit a reward model to videos, and show it on held-out ones."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from omegaconf import DictConfig
 from stable_baselines3.common.utils import get_device
@@ -13,15 +14,18 @@ from fastwam.commands.job import Job, require_free_folder
 from fastwam.config.data import DataSettings
 from fastwam.config.request import Request
 from fastwam.config.settings import ComputeSettings, RewardSettings, parse
+from fastwam.data.episodes import EnvSettings
 from fastwam.data.readers import is_data_set
 from fastwam.data.readers.selection import Selection
 from fastwam.data.split import held_out_indices
 from fastwam.data.videos import SUFFIXES, Videos, read_episode_videos, read_video_files, video_files
+from fastwam.envs.pixels import views_by_key
 from fastwam.errors import InputError, require_count, suggest
 from fastwam.nn.resnet import pretrained_resnet, read_weights
 from fastwam.rewards.fitted import FittedReward, RewardSpec
 from fastwam.rewards.fitting import fit
 from fastwam.rewards.methods import METHODS
+from fastwam.rewards.pauses import without_pauses
 from fastwam.rewards.report import HeldOutRewards
 from fastwam.runs.files import replacing, write_json
 from fastwam.runs.seeds import own_randomness
@@ -33,6 +37,7 @@ log = logging.getLogger(__name__)
 _LEAST_VIDEOS = 3  # two to align with each other, and one to hold out
 _RESNET_STAGES = 3  # the fourth leaves a small frame two by two places
 _POOR_CORRELATION = 0.5
+_SIZE, _SIZE_OF_SEVERAL = 64, 32  # a wrist view shows small objects large
 
 
 @dataclass
@@ -63,12 +68,12 @@ def main(cfg: DictConfig) -> None:
         if own.encoder is not None:
             resnet = pretrained_resnet(read_weights(own.encoder), _RESNET_STAGES)
         videos, origin = _read_videos(settings.data, own)
-        clips, count = videos.clips, len(videos.clips)
+        clips, count = list(map(without_pauses, videos.clips)), len(videos.clips)
         if count < _LEAST_VIDEOS:
             raise InputError(f"A reward needs {_LEAST_VIDEOS} videos or more, not {count}.")
         blocks = None if resnet is None else [len(stage) for stage in resnet.stages]
         regions = resnet is None and METHODS[own.method].outputs == 1
-        shape = (own.size, blocks, list(videos.resolution))
+        shape = (clips[0].shape[1], blocks, list(videos.resolution))
         spec = RewardSpec(own.method, *shape, **origin, regions=regions)
         reward = FittedReward(spec, spec.build(resnet).to(get_device(settings.device)), clips)
 
@@ -91,12 +96,14 @@ def main(cfg: DictConfig) -> None:
 def _read_videos(data: DataSettings, own: RewardSettings) -> tuple[Videos, dict[str, Any]]:
     """Return the videos, and what is known of their camera and their task."""
     if not all(is_data_set(path) and path.suffix.lower() not in SUFFIXES for path in data.paths):
+        if own.cameras[1:]:
+            raise InputError("reward.camera lists several, but a video file has one camera's view.")
         files = []
         # A folder's videos are numbered from 0, in the order of their names.
         for path in data.paths:
             found, chosen = video_files(path), Selection(data.episodes, data.exclude, data.mask)
             files += [found[number] for number in chosen.choose(path, range(len(found)))]
-        return read_video_files(files, own.size), {"camera": own.camera}
+        return read_video_files(files, own.size or _SIZE), {"camera": next(iter(own.cameras), None)}
 
     episodes = load_data(data)
     cameras = list(episodes[0].frames)
@@ -105,15 +112,31 @@ def _read_videos(data: DataSettings, own: RewardSettings) -> tuple[Videos, dict[
             f"data.path={data.path} has no frames. `collect` stores them if frames=true. "
             f"{episodes[0].about.unread_cameras()}".strip()
         )
-    usual = "image" if episodes.env is not None and "image" in cameras else None  # of `collect`
-    camera = own.camera or (usual if cameras[1:] else cameras[0])
-    if camera not in cameras:
-        raise InputError(f"reward.camera must name one of the data's. {suggest(camera, cameras)}")
-    origin: dict[str, Any] = {"camera": camera.removesuffix("_image")}
-    if (recorded := episodes.env) is not None and camera == "image":
+    keys = _chosen_cameras(own.cameras, cameras, episodes.env)
+    first, *further = (key.removesuffix("_image") for key in keys)
+    origin: dict[str, Any] = {"camera": first, "further_cameras": further}
+    if (recorded := episodes.env) is not None and keys[0] == "image":
         seen = view(recorded["env"], recorded["wrapper"])
-        origin = {"camera": seen["camera"], "draft": seen["draft"], "task": recorded_task(recorded)}
-    return read_episode_videos(episodes, camera, own.size), origin
+        origin.update(camera=seen["camera"], draft=seen["draft"], task=recorded_task(recorded))
+    size = own.size or (_SIZE_OF_SEVERAL if further and own.encoder is None else _SIZE)
+    views = [read_episode_videos(episodes, key, size) for key in keys]
+    clips = [np.concatenate(each, 2) for each in zip(*(x.clips for x in views), strict=True)]
+    return replace(views[0], clips=clips), origin
+
+
+def _chosen_cameras(named: list[str], stored: list[str], recorded: EnvSettings | None) -> list[str]:
+    """Without names, take a lone camera, or all that `fastwam collect` drew."""
+    if not named and stored[1:] and recorded is not None and "image" in stored:
+        drawn = views_by_key(recorded["wrapper"].get("camera", {}).get("camera"), "image")
+        return ["image", *(key for key in drawn if key != "image" and key in stored)]
+    if not named and stored[1:]:
+        raise InputError(f"reward.camera must name one of the data's: {', '.join(stored)}.")
+    for name in named:
+        if name not in stored:
+            raise InputError(f"reward.camera must name one of the data's. {suggest(name, stored)}")
+    if "image" in named[1:]:
+        raise InputError("reward.camera must list image first, as no camera has that name.")
+    return named or stored
 
 
 def _describe(summary: dict[str, Any], out: Path) -> None:

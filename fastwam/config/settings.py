@@ -169,9 +169,9 @@ class NormalizerSettings:
 class RewardSettings:
     path: Any
     method: str
-    camera: str | None
+    camera: Any
     encoder: str | None
-    size: int
+    size: int | None
     steps: int
     batch_size: int
     learning_rate: float
@@ -192,11 +192,19 @@ class RewardSettings:
         if self.method not in METHODS:
             hint = suggest(self.method, METHODS)
             raise InputError(f"reward.method={self.method} is unknown. {hint}")
-        require_count("reward.size", self.size, least=16)
-        require_number("reward.size", self.size, most=256)
+        names = self.cameras
+        if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+            raise InputError(f"reward.camera must be one name or different ones, not {names}.")
+        if self.size is not None:
+            require_count("reward.size", self.size, least=16)
+            require_number("reward.size", self.size, most=256)
         require_count("reward.steps", self.steps)
         require_count("reward.batch_size", self.batch_size, least=8)
         require_number("reward.learning_rate", self.learning_rate, least=0.0)
+
+    @property
+    def cameras(self) -> list[str]:
+        return self.camera if isinstance(self.camera, list) else [self.camera] * bool(self.camera)
 
     @property
     def paths(self) -> list[Path]:

@@ -32,6 +32,7 @@ SUFFIXES = (
 MOST_FRAMES = 100  # kept of each video, evenly spaced
 MOST_VIDEOS = 2000
 MOST_SECONDS = 600
+_LEAST_DRAWN = 96  # pixels. A camera that draws fewer has ragged edges, which the videos lack.
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def _require_few(count: int) -> None:
 
 
 def _working_resolution(original: Resolution, size: int) -> Resolution:
-    scale = min(1, 1.5 * size / min(original))
+    scale = min(1, max(1.5 * size, _LEAST_DRAWN) / min(original))
     return round(scale * original[0]), round(scale * original[1])
 
 

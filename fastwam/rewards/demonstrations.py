@@ -21,16 +21,19 @@ from fastwam.rewards.wrappers import FRAME
 def with_reward_frames(episodes: Sequence[Episode], spec: RewardSpec) -> list[Episode]:
     """Give each step the frame after it, as `RewardCamera` does. The last has only its own."""
     cameras = list(episodes[0].frames)
-    named = [name for name in cameras if name.removesuffix("_image") == spec.camera] or cameras
-    if len(named) != 1:
+    keys = {key.removesuffix("_image"): key for key in cameras}
+    first = keys.get(spec.camera or "", cameras[0] if len(cameras) == 1 else keys.get("image"))
+    found = [first, *map(keys.get, spec.further_cameras)]
+    if len(named := list(filter(None, found))) < spec.views:
+        wanted = " and ".join([spec.camera or "its first", *spec.further_cameras])
         raise InputError(
-            f"The learned reward scores demonstrations through the camera {spec.camera}, but "
+            f"The learned reward scores demonstrations through the camera {wanted}, but "
             f"{episodes[0].source} has {', '.join(cameras) or 'no frames'}."
         )
     scaled = with_scaled_frames(episodes, named, (spec.size, spec.size))
 
     def following(episode: Episode) -> np.ndarray:
-        return visited_frames(episode, named[0])[1:]
+        return np.concatenate([visited_frames(episode, key)[1:] for key in named], 2)
 
     framed = []
     for episode, small in zip(episodes, scaled, strict=True):

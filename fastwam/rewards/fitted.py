@@ -3,7 +3,8 @@
 import hashlib
 import os
 import zipfile
-from dataclasses import asdict, dataclass
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +17,12 @@ from fastwam.nn.encoders import ConvEncoder
 from fastwam.nn.resnet import ResNet
 from fastwam.rewards.methods import METHODS, Method
 from fastwam.rewards.regions import RegionVote
+from fastwam.rewards.views import SeveralViews
 from fastwam.runs.files import read_json, write_json
 from fastwam.runs.seeds import own_randomness
 from fastwam.runs.tensors import read_tensors, write_tensors
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST, _WEIGHTS, _VIDEOS = "reward.json", "weights.pt", "videos.npz"
 _WIDTH = 64
 
@@ -37,7 +39,8 @@ class RewardSpec:
         camera: The name of the camera that recorded them, if known.
         draft: Whether they were drawn in draft quality, if known.
         task: Likewise.
-        regions: Each region of a frame gives a verdict. Format 1 has no such models.
+        regions: Each region of `camera`'s frame gives a verdict. Format 1 has no such models.
+        further_cameras: Those whose frames stand to the right of `camera`'s. New in format 3.
     """
 
     method: str
@@ -48,11 +51,20 @@ class RewardSpec:
     draft: bool | None = None
     task: str | None = None
     regions: bool = False
+    further_cameras: list[str] = field(default_factory=list)
+
+    @property
+    def views(self) -> int:
+        return 1 + len(self.further_cameras)
 
     def build(self, resnet: ResNet | None = None) -> nn.Module:
         """Return the model, with new weights apart from `resnet`'s."""
-        if self.regions:
-            return RegionVote(self.size)
+        first = RegionVote(self.size) if self.regions else self._whole_frame_model(resnet)
+        further = [self._whole_frame_model(deepcopy(resnet)) for _ in self.further_cameras]
+        start = METHODS[self.method].start
+        return SeveralViews([first, *further], self.size, start) if further else first
+
+    def _whole_frame_model(self, resnet: ResNet | None) -> nn.Module:
         method, shape = METHODS[self.method], (3, self.size, self.size)
         encoder: list[nn.Module] = [ConvEncoder(shape, _WIDTH)]
         if self.resnet is not None:

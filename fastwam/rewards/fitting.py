@@ -1,7 +1,7 @@
 """Trains a reward model on videos."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from fastwam.errors import NonFiniteError
 from fastwam.nn.adamw import FusedAdamW
 from fastwam.rewards.augment import AdversarialNoise
 from fastwam.rewards.methods import Clips, Method
+from fastwam.rewards.views import clips_by_view, view_models
 
 log = logging.getLogger(__name__)
 
@@ -26,16 +27,19 @@ class Descent:
         self.optimizer = FusedAdamW(self._parameters, _WEIGHT_DECAY)
 
     def run(
-        self, loss: Callable[[], Tensor], rates: list[float], noise: AdversarialNoise | None = None
+        self,
+        loss: Callable[[], Tensor],
+        rates: list[float],
+        noises: Sequence[AdversarialNoise] = (),
     ) -> float:
         """Take a step at each learning rate, and return the mean loss."""
-        losses, patterns = [], [] if noise is None else [noise.pattern]
+        losses, patterns = [], [noise.pattern for noise in noises]
         for rate in rates:
             value = loss()
             gradients = torch.autograd.grad(value, self._parameters + patterns)
             self.optimizer.step(gradients[: len(self._parameters)], rate)
-            if noise is not None:
-                noise.ascend(gradients[-1])
+            for noise, gradient in zip(noises, gradients[len(self._parameters) :], strict=True):
+                noise.ascend(gradient)
             losses.append(value.detach())
         mean = torch.stack(losses).mean()
         if not mean.isfinite():
@@ -49,8 +53,13 @@ def fit(
     """Train `model` on `clips`, at a learning rate that falls linearly to zero."""
     descent, every = Descent(model), max(steps // _ROUNDS, 1)
     rng = np.random.default_rng(np.random.randint(2**31))
+    views = list(zip(view_models(model), clips_by_view(clips), strict=True))
+
+    def loss() -> Tensor:
+        return torch.stack([method.loss(*view, batch_size, rng) for view in views]).mean()
+
     for start in range(0, steps, every):
         rates = [rate * (1 - step / steps) for step in range(start, min(start + every, steps))]
-        loss = descent.run(lambda: method.loss(model, clips, batch_size, rng), rates)
-        log.info("Step %s: loss %.4f", f"{start + len(rates):,}", loss)
-    method.calibrate(model, clips)
+        log.info("Step %s: loss %.4f", f"{start + len(rates):,}", descent.run(loss, rates))
+    for view in views:
+        method.calibrate(*view)

@@ -22,7 +22,8 @@ from fastwam.rewards.regions import RegionVote
 Clips = Sequence[np.ndarray]  # each (T, S, S, 3) bytes
 Labelled = tuple[np.ndarray, np.ndarray]  # (B, S, S, 3) bytes, and (B,) labels
 
-_AT_GOAL = 0.4  # of the frames drawn; with fewer, an agent that succeeds outweighs them
+AT_GOAL = 0.4  # of the frames drawn; with fewer, an agent that succeeds outweighs them
+_ON_THE_WAY = 0.2  # a video's least label in a refit, so that its start is worth following too
 
 
 class Method(ABC):
@@ -30,19 +31,23 @@ class Method(ABC):
 
     Attributes:
         outputs: The network's width.
+        start: The reward where a task starts, which is 1 less than at its goal.
     """
 
-    outputs = 1
+    outputs, start = 1, 0.0
 
     @abstractmethod
-    def labelled(self, fitted: nn.Module, clips: Clips, count: int, rng: Generator) -> Labelled:
+    def labelled(
+        self, fitted: nn.Module, clips: Clips, count: int, at_goal: float, rng: Generator
+    ) -> Labelled:
         """Draw frames, and label them from 0 to 1 for the goal.
 
-        `fitted` is the model as it was before any refit.
+        `fitted` is the model as it was before any refit. `at_goal` is the share of last frames,
+        where the method leaves that open.
         """
 
     def loss(self, model: nn.Module, clips: Clips, batch_size: int, rng: Generator) -> Tensor:
-        frames, labels = self.labelled(model, clips, batch_size, rng)
+        frames, labels = self.labelled(model, clips, batch_size, AT_GOAL, rng)
         images = augment(frames, model, rng)
         return self.errors(model, images, images.new_tensor(labels)).mean()
 
@@ -60,6 +65,7 @@ class Method(ABC):
         Frames and their labels are blended in pairs (Zhang et al., 2018). Without that, the network
         tells the agent's successes from the videos' by any detail, and they lose their reward.
         """
+        videos = (videos[0], _ON_THE_WAY + (1 - _ON_THE_WAY) * videos[1])
         frames, known = (np.concatenate(pair) for pair in zip(videos, own, strict=True))
         if not isinstance(model, RegionVote):
             frames = swap_patches(frames, rng)
@@ -86,15 +92,19 @@ class Method(ABC):
 class Progress(Method):
     """Regress how much of its video lies before a frame."""
 
-    def labelled(self, fitted: nn.Module, clips: Clips, count: int, rng: Generator) -> Labelled:
-        progress = _lingering(count, rng)
+    def labelled(
+        self, fitted: nn.Module, clips: Clips, count: int, at_goal: float, rng: Generator
+    ) -> Labelled:
+        progress = _lingering(count, at_goal, rng)
         return frames_at(clips, progress, rng), progress
 
 
 class Classifier(Method):
     """Tell a video's last frame from its others, with half of each batch from either."""
 
-    def labelled(self, fitted: nn.Module, clips: Clips, count: int, rng: Generator) -> Labelled:
+    def labelled(
+        self, fitted: nn.Module, clips: Clips, count: int, at_goal: float, rng: Generator
+    ) -> Labelled:
         is_last = np.arange(count) % 2
         chosen = [clips[index] for index in rng.integers(len(clips), size=count)]
         frames = [
@@ -107,12 +117,14 @@ class Classifier(Method):
 class CycleConsistency(Method):
     """Distance to the goal in an embedding that aligns videos, as in XIRL (Zakka et al., 2021)."""
 
-    outputs = 32
+    outputs, start = 32, -1.0
     _VIDEOS = 4
 
-    def labelled(self, fitted: nn.Module, clips: Clips, count: int, rng: Generator) -> Labelled:
+    def labelled(
+        self, fitted: nn.Module, clips: Clips, count: int, at_goal: float, rng: Generator
+    ) -> Labelled:
         """A refit keeps the videos' distances, and takes the agent's frames to be at the start."""
-        frames = frames_at(clips, _lingering(count, rng), rng)
+        frames = frames_at(clips, _lingering(count, at_goal, rng), rng)
         return frames, (1 + score_frames(fitted, frames)).clip(min=0)
 
     def errors(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
@@ -164,9 +176,9 @@ def cycle_loss(embeddings: Tensor, times: Tensor, temperature: float = 0.1) -> T
     return mse_loss(arrival[..., 0], times)
 
 
-def _lingering(count: int, rng: Generator) -> np.ndarray:
+def _lingering(count: int, at_goal: float, rng: Generator) -> np.ndarray:
     """Draw shares of the way as if each video lingered at the goal, where an agent is to stay."""
-    return (rng.uniform(size=count) / (1 - _AT_GOAL)).clip(max=1)
+    return (rng.uniform(size=count) / (1 - at_goal)).clip(max=1)
 
 
 def frames_at(clips: Clips, progress: np.ndarray, rng: Generator) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from torch import Tensor
 
@@ -16,8 +17,12 @@ from fastwam.rewards.buffer import RelabellingBuffer
 from fastwam.rewards.demonstrations import ScoredDemonstrations
 from fastwam.rewards.fitted import FittedReward
 from fastwam.rewards.fitting import Descent
+from fastwam.rewards.methods import AT_GOAL
+from fastwam.rewards.views import clips_by_view, split_views, view_models
 from fastwam.runs.machine import usable_cores
 from fastwam.runs.seeds import Stream, derive_seed
+
+_AT_GOAL_BESIDE_SUCCESS = 0.1  # success then pays for the goal, and the videos show the way there
 
 
 @dataclass
@@ -128,18 +133,25 @@ class RefitCallback(BaseCallback):
             self._done = None
             return
         labels = own_rewards.ravel() * self._knows_success
-        count, noise = settings.batch_size // 2, AdversarialNoise(frames.shape, self._next)
+        at_goal = _AT_GOAL_BESIDE_SUCCESS if self._knows_success else AT_GOAL
+        count, models, side = settings.batch_size // 2, view_models(self._next), frames.shape[0]
+        noises = [AdversarialNoise((side, side, 3), model) for model in models]
+        clips = clips_by_view(self._reward.clips)
+        views = list(zip(models, view_models(self._fitted), clips, noises, strict=True))
         self.logger.record("train/own_weight", own_weight := self._own_weight())
 
         def loss() -> Tensor:
             places = steps[rng.integers(len(steps), size=count)]
-            videos = method.labelled(self._fitted, self._reward.clips, count, rng)
-            own = (frames.decode(places), labels[places])
-            return method.refit_loss(self._next, videos, own, own_weight, noise, rng)
+            seen, losses = split_views(frames.decode(places)), []
+            for (model, fitted, shown, noise), own_frames in zip(views, seen, strict=True):
+                videos = method.labelled(fitted, shown, count, at_goal, rng)
+                own = (own_frames, labels[places])
+                losses.append(method.refit_loss(model, videos, own, own_weight, noise, rng))
+            return torch.stack(losses).mean()
 
         def refit() -> None:
             rates = settings.learning_rate * (1 - np.arange(settings.steps) / settings.steps)
-            mean = self._descent.run(loss, rates.tolist(), noise)
+            mean = self._descent.run(loss, rates.tolist(), noises)
             self._done = (mean, frames.score(self._next, chosen))
 
         # On a GPU, another thread's work would break the recording of the agent's CUDA graph.

@@ -9,6 +9,7 @@ from scipy.stats import spearmanr
 from torch import nn
 
 from fastwam.rewards.models import score_frames
+from fastwam.rewards.views import split_views
 
 _STRIP = 10  # frames
 
@@ -45,13 +46,16 @@ class HeldOutRewards:
 
     def plot(self) -> Figure:
         """Draw every curve, under frames of the first video."""
-        figure = Figure(figsize=(10, 4.4), layout="constrained")
-        strip, axes = figure.subplots(2, sharex=True, height_ratios=(1, 3))
+        views = len(split_views(self.clips[0]))
+        figure = Figure(figsize=(10, 3.4 + views), layout="constrained")
+        strip, axes = figure.subplots(2, sharex=True, height_ratios=(views, 3))
         clip, shares = self.clips[0], np.linspace(0, 1, _STRIP)
         shown = np.round(shares * (len(clip) - 1)).astype(int)
         margin = shares[1] / 2
         strip.imshow(
-            np.hstack(list(clip[shown])), extent=(-margin, 1 + margin, 0, 1), aspect="auto"
+            np.hstack(list(np.concatenate(split_views(clip[shown]), 1))),
+            extent=(-margin, 1 + margin, 0, 1),
+            aspect="auto",
         )
         strip.set_title(self.names[0], fontsize=10, parse_math=False)
         strip.set_axis_off()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
@@ -28,6 +29,7 @@ class RewardCamera(Wrapper):
         draft: Have MuJoCo draw coarse meshes, with no shadows and no smoothing.
         draw_every: Draw at one step in so many, and repeat that frame until the next. An episode's
             first and last steps are always drawn.
+        further_cameras: Their frames stand to the right of the first one's.
     """
 
     def __init__(
@@ -38,16 +40,20 @@ class RewardCamera(Wrapper):
         resolution: Sequence[int] | None = None,
         draft: bool = True,
         draw_every: int = 1,
+        further_cameras: Sequence[str] = (),
     ) -> None:
         super().__init__(env)
         require_count("draw_every", draw_every)
         self._draw_every, self._steps = draw_every, 0
         self._size = tuple(reversed(res_hw))
-        self._camera = open_training_camera(env, resolution or self._size, camera, draft)
+        self._cameras = [
+            open_training_camera(env, resolution or self._size, name, draft)
+            for name in (camera, *further_cameras)
+        ]
 
     def frame(self) -> Frame:
         """Return the scene as a reward model sees it."""
-        return resize(self._camera.capture(), self._size)
+        return np.hstack([resize(camera.capture(), self._size) for camera in self._cameras])
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> Reset:
         self._steps = 0
@@ -62,7 +68,8 @@ class RewardCamera(Wrapper):
         return obs, 0.0, terminated, truncated, info
 
     def close(self) -> None:
-        self._camera.close()
+        for camera in self._cameras:
+            camera.close()
         self.env.close()
 
 

@@ -111,7 +111,9 @@ def with_endings(episodes: Sequence[Episode], settings: TrainSettings) -> Sequen
 
 
 def _cameras(setup: Setup, base: FrozenPolicy | None) -> dict[str, spaces.Space[Any]]:
-    """Return the space of each camera that the agent, or its frozen policy, sees."""
+    """Return the space of each camera whose frames the agent, or its frozen policy, needs."""
+    if setup.settings.algo.get("state_estimator"):
+        return {}
     if base is not None:
         return {key: base.spec.inputs[key] for key in base.spec.cameras}
     space = setup.evaluation_envs[0][0].observation_space

@@ -91,7 +91,8 @@ def _recipes(config: Config, parent: Parent | None, problem: Problem) -> list[st
     names = ["several_tasks"] if config["env"] and task_names(config["env"])[1:] else []
     names += [parent.recipe_for(config["algo"])] if parent else []
     reward = config["reward"] if isinstance(config["reward"], dict) else {}
-    has_help = config["data"]["path"] or reward.get("path") or reward.get("signal") == "success"
+    is_sparse_or_blind = bool(reward.get("path")) != (reward.get("signal") == "success")
+    has_help = config["data"]["path"] or is_sparse_or_blind
     names += [] if names or has_help or not problem.is_seeded else ["one_task"]
     of_data = ["data_size"] if config["data"]["path"] and not config["resume"] else []
     of_data += ["frames"] if config["algo"].get("frames") else []
@@ -116,6 +117,5 @@ def _pixel_recipes(config: Config, parent: Parent | None, problem: Problem) -> l
         estimates = parent.config["algo"].get("state_estimator") if parent else suits
     if not estimates:
         return ["end_to_end"]
-    names = ["state_estimator"] + ([] if config["data"]["path"] else ["flat_frames"])
     is_unset = problem.arm_dims and not config["wrapper"]["arm_state"]["dims"]
-    return names + (["arm_state"] if is_unset else [])
+    return ["state_estimator", "flat_frames", *(["arm_state"] if is_unset else [])]

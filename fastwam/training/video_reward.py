@@ -21,6 +21,7 @@ from fastwam.rewards.curves import RewardLogCallback
 from fastwam.rewards.demonstrations import ScoredDemonstrations
 from fastwam.rewards.fitted import FittedReward, RewardSpec
 from fastwam.rewards.refit import RefitCallback
+from fastwam.rewards.views import split_views
 from fastwam.rewards.wrappers import LearnedVisualReward, RewardCamera
 from fastwam.runs.machine import require_memory
 from fastwam.training.agents import AlgorithmTraits
@@ -56,7 +57,8 @@ class VideoReward:
         indices = [find_task(name, setup.tasks) for name in factory.tasks] if setup.tasks else [0]
         self._rewards = dict(zip(indices, map(FittedReward.load, paths), strict=True))
         self.spec = self._rewards[indices[0]].spec
-        if len({(x.spec.size, x.spec.camera) for x in self._rewards.values()}) > 1:
+        specs = [reward.spec for reward in self._rewards.values()]
+        if len({(spec.size, spec.camera, *spec.further_cameras) for spec in specs}) > 1:
             raise InputError("The models in reward.path must share their camera and reward.size.")
         self._digest = "".join(reward.digest() for reward in self._rewards.values())
         frame_rate = self._rules.frame_rate
@@ -83,7 +85,8 @@ class VideoReward:
         if self._off_policy:
             if refits:
                 frames = min(self._settings.steps, agent.buffer_size)
-                needed = frames // self._draw_every * 2 * self.spec.size**2  # compressed
+                pixels = self.spec.views * self.spec.size**2
+                needed = frames // self._draw_every * 2 * pixels  # compressed
                 job = f"Relabelling the frames of {frames:,} steps"
                 require_memory(job, needed, "Lower algo.buffer_size.")
             models = {task: model.to(agent.device) for task, model in models.items()}
@@ -144,6 +147,7 @@ class VideoReward:
             "camera": first_view(factory.wrapper["camera"]["camera"]),
             "draft": factory.wrapper["camera"].get("draft"),
             "draw_every": self._draw_every,
+            "further_cameras": reward.spec.further_cameras,
         }
         if self._off_policy:
             return partial(RewardCamera, **looks)
@@ -175,7 +179,7 @@ def _require_same_scene(reward: FittedReward, factory: EnvFactory, env: Env, set
         for seed in setup.checked_seeds:
             env.reset(seed=seed)
             frames.append(resize(camera.capture(), (spec.size, spec.size)))
-    starts = np.stack([clip[0] for clip in reward.clips]).astype(np.int16)
+    starts = split_views(np.stack([clip[0] for clip in reward.clips]))[0].astype(np.int16)
     if min(np.abs(starts - frame).mean((1, 2, 3)).min() for frame in frames) > _OTHER_VIEW:
         raise InputError(
             "An episode's first frame looks unlike the first frames of the reward's videos. "

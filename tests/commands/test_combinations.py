@@ -86,6 +86,15 @@ def test_pixels_estimate_the_state_where_that_suits(built, override, estimates):
         assert list(run.policy().spec.inputs) == ["image"]
 
 
+def test_the_estimator_takes_the_state_of_demonstrations_for_their_frames(cli, built):
+    write_demonstrations(cli.cwd / "blind.hdf5", episodes=3)
+    with built(*SEEN_POINT, *TINY_PIXELS, f"data.path={cli.cwd / 'blind.hdf5'}") as run:
+        samples = run.agent.demonstrations.sample(50, run.agent.get_vec_normalize_env())
+        for obs in (samples.observations, samples.next_observations):
+            true, estimate = run.agent.policy.features(obs).chunk(2, 1)
+            assert true.std() > 0.1 and (estimate == true).all()
+
+
 def test_the_estimator_needs_demonstrations_with_the_whole_state(cli, demos):
     with h5py.File(cli.cwd / "demos.hdf5", "a") as file:
         for demo in file["data"].values():

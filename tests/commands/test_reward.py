@@ -1,5 +1,6 @@
 import shutil
 import signal
+from contextlib import closing
 from unittest.mock import patch
 
 import h5py
@@ -9,7 +10,8 @@ import torch
 from huggingface_hub import hf_hub_download
 
 from fastwam.agents.buffers import AFTER
-from fastwam.rewards import load_reward
+from fastwam.envs import MetaWorldEnv
+from fastwam.rewards import RewardCamera, load_reward
 from fastwam.runs.checkpoint import Checkpoint
 from tests.commands.test_resume import fault, history
 from tests.commands.test_tasks import assert_resumes_exactly
@@ -131,6 +133,33 @@ def test_another_camera_or_task_is_refused(cli, opengl):
     assert "Set env.task=window-open-v3" in cli.refused(*train, "env.task=window-close-v3")
 
 
+def test_a_reward_takes_both_views_that_collect_records(cli, opengl):
+    short = ["wrapper.time_limit.max_path_length=16"]
+    data = ["data.path=two.hdf5", "data.allow=[failures]"]
+    cli.ok("collect", *short, "episodes=3", "keep_failures=true", "frames=true", "out=two.hdf5")
+    fit = ["reward", *data, "reward.steps=2"]
+    cli.ok(*fit, "out=two")
+    spec = cli.json("two/reward.json")
+    assert (spec["further_cameras"], spec["size"]) == (["gripperPOV"], 32)
+    with closing(MetaWorldEnv("window-open-v3")) as env:
+        env = RewardCamera(env, (32, 32), None, spec["resolution"], further_cameras=["gripperPOV"])
+        env.reset(seed=0)
+        with np.load(cli.cwd / "two/videos.npz") as videos:
+            starts = np.stack([clip[0] for clip in videos.values()]).astype(int)
+        assert np.abs(starts - env.frame()).mean((1, 2, 3)).min() < 8
+
+    job = [*short, *data, *TINY_SAC, *REFIT, "reward.path=two", "reward.signal=success"]
+    cli.ok("train", *job, "steps=130", "eval.every=0", "video.episodes=0", "run_dir=both")
+    stored = Checkpoint.open(cli.cwd / "both").read("resume.pt")["reward_model"]
+    fitted = load_reward(cli.cwd / "two").state_dict()
+    assert all((fitted[name] != weight).any() for name, weight in stored.items())
+
+    cli.ok(*fit, "reward.camera=image", "out=one")
+    assert [cli.json("one/reward.json")[key] for key in ("further_cameras", "size")] == [[], 64]
+    assert "image first" in cli.refused(*fit, "reward.camera=[gripperPOV_image,image]")
+    assert "gripperPOV_image" in cli.refused(*fit, "reward.camera=[image,griperPOV_image]")
+
+
 def test_another_scene_is_refused_unless_that_is_meant(cli):
     job = ["train", *QUICK, "env.id=Pendulum-v1", "steps=4", "eval.every=0"]
     assert "looks unlike" in cli.refused(*job)
@@ -160,6 +189,8 @@ def test_a_pretrained_encoder_from_a_folder_stays_inside_the_model(cli, resnet18
     [
         (["reward", "data.path=my vidéos", "out=model"], "out=model is not empty"),
         (["reward", "data.path=my vidéos", "data.episodes=2"], "3 videos or more, not 2"),
+        (["reward", "data.path=my vidéos", "reward.camera=[a,b]"], "has one camera's view"),
+        (["reward", "data.path=my vidéos", "reward.camera=[a,a]"], "different ones"),
         (["reward", "data.path=my vidéos/0.mp4"], "not a folder of videos"),
         (["train", *QUICK, "env.wrappers=[terminate_on_success]"], "uses the env's own reward"),
         (["train", *QUICK, "schedule@algo.learning_rate=adaptive"], "follows the env's own"),

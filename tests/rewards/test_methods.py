@@ -9,7 +9,7 @@ from fastwam.rewards import load_reward
 from fastwam.rewards.augment import AdversarialNoise
 from fastwam.rewards.fitted import FittedReward, RewardSpec
 from fastwam.rewards.fitting import Descent, fit
-from fastwam.rewards.methods import METHODS, cycle_loss
+from fastwam.rewards.methods import AT_GOAL, METHODS, cycle_loss
 from fastwam.rewards.models import score_frames
 from fastwam.rewards.regions import RegionNetwork
 from fastwam.rewards.report import HeldOutRewards
@@ -46,10 +46,10 @@ def refitted(name, clips, own_frames, regions=False):
     def loss():
         own = (rng.choice(own_frames, 16), np.zeros(16))
         return method.refit_loss(
-            model, method.labelled(fitted, clips, 16, rng), own, 0.5, disguise, rng
+            model, method.labelled(fitted, clips, 16, AT_GOAL, rng), own, 0.5, disguise, rng
         )
 
-    Descent(model).run(loss, np.linspace(1e-3, 0, 250).tolist(), disguise)
+    Descent(model).run(loss, np.linspace(1e-3, 0, 400).tolist(), [disguise])
     return fitted, model
 
 
@@ -73,7 +73,8 @@ def test_a_disguise_hides_a_faint_difference_and_not_a_plain_one(levels, is_told
         return nn.functional.softplus(-logits * torch.tensor(sides)).mean()
 
     for disguise, learns in ((AdversarialNoise((8, 8, 3), network), is_told_apart), (None, True)):
-        assert (Descent(network).run(loss, [0.1] * 200, disguise) < 0.3) == learns
+        noises = [disguise] if disguise else []
+        assert (Descent(network).run(loss, [0.1] * 200, noises) < 0.3) == learns
 
 
 @pytest.mark.parametrize("size", [16, 30, 36, 64])

@@ -1,5 +1,5 @@
 # @package _global_
-# What it changes further without demonstrations, whose frames the env's would have to match.
+# The frames that a state estimator sees.
 wrapper:
   camera:
     resolution: [32, 32]
