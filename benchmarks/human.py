@@ -16,6 +16,7 @@ ADROIT = ["env=gym", "env.id=gymnasium_robotics:AdroitHandDoor-v1"]
 TASKS = {
     "pusht": (PUSHT, ["env=pusht"]),
     "pusht_frames": (PUSHT, ["env=pusht", "algo.frames=true"]),
+    "pusht_frames_longer": (PUSHT, ["env=pusht", "algo.frames=true", "steps=60000"]),
     "door": (DOOR, ADROIT),
 }
 FILES = {
@@ -29,13 +30,14 @@ SEEDS = {
     ("pusht", "bc_tokens"): [0],
     ("pusht", "bc"): [0],
     ("pusht_frames", "flow"): [0],
+    ("pusht_frames_longer", "flow"): [0],
     ("door", "bc"): [0, 1, 2],
     ("door", "flow"): [0, 1, 2],
 }
 
 
 def recipe(task: str, algo: str) -> str:
-    frames = ["recipes/flow/frames.yaml"] if task == "pusht_frames" else []
+    frames = ["recipes/flow/frames.yaml"] if "frames" in task else []
     return digest("algo/bc.yaml", *FILES[algo], *frames)
 
 

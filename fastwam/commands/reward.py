@@ -14,7 +14,6 @@ from fastwam.commands.job import Job, require_free_folder
 from fastwam.config.data import DataSettings
 from fastwam.config.request import Request
 from fastwam.config.settings import ComputeSettings, RewardSettings, parse
-from fastwam.data.episodes import EnvSettings
 from fastwam.data.readers import is_data_set
 from fastwam.data.readers.selection import Selection
 from fastwam.data.split import held_out_indices
@@ -104,31 +103,37 @@ def _read_videos(data: DataSettings, own: RewardSettings) -> tuple[Videos, dict[
             found, chosen = video_files(path), Selection(data.episodes, data.exclude, data.mask)
             files += [found[number] for number in chosen.choose(path, range(len(found)))]
         return read_video_files(files, own.size or _SIZE), {"camera": next(iter(own.cameras), None)}
+    return _read_data_set(data, own)
 
+
+def _read_data_set(data: DataSettings, own: RewardSettings) -> tuple[Videos, dict[str, Any]]:
     episodes = load_data(data)
-    cameras = list(episodes[0].frames)
-    if not cameras:
+    stored, recorded = list(episodes[0].frames), episodes.env
+    if not stored:
         raise InputError(
             f"data.path={data.path} has no frames. `collect` stores them if frames=true. "
             f"{episodes[0].about.unread_cameras()}".strip()
         )
-    keys = _chosen_cameras(own.cameras, cameras, episodes.env)
+    drawn = []  # by `fastwam collect`
+    if recorded is not None:
+        cameras = recorded["wrapper"].get("camera", {}).get("camera")
+        drawn = [key for key in views_by_key(cameras, "image") if key in stored]
+    keys = _checked_cameras(own.cameras or drawn, stored)
     first, *further = (key.removesuffix("_image") for key in keys)
     origin: dict[str, Any] = {"camera": first, "further_cameras": further}
-    if (recorded := episodes.env) is not None and keys[0] == "image":
+    if recorded is not None and keys[:1] == drawn[:1]:
         seen = view(recorded["env"], recorded["wrapper"])
         origin.update(camera=seen["camera"], draft=seen["draft"], task=recorded_task(recorded))
+
     size = own.size or (_SIZE_OF_SEVERAL if further and own.encoder is None else _SIZE)
     views = [read_episode_videos(episodes, key, size) for key in keys]
+    if len({each.resolution for each in views}) > 1:
+        raise InputError(f"The frames of {' and '.join(keys)} differ in shape. Choose one camera.")
     clips = [np.concatenate(each, 2) for each in zip(*(x.clips for x in views), strict=True)]
     return replace(views[0], clips=clips), origin
 
 
-def _chosen_cameras(named: list[str], stored: list[str], recorded: EnvSettings | None) -> list[str]:
-    """Without names, take a lone camera, or all that `fastwam collect` drew."""
-    if not named and stored[1:] and recorded is not None and "image" in stored:
-        drawn = views_by_key(recorded["wrapper"].get("camera", {}).get("camera"), "image")
-        return ["image", *(key for key in drawn if key != "image" and key in stored)]
+def _checked_cameras(named: list[str], stored: list[str]) -> list[str]:
     if not named and stored[1:]:
         raise InputError(f"reward.camera must name one of the data's: {', '.join(stored)}.")
     for name in named:

@@ -160,6 +160,18 @@ def test_a_reward_takes_both_views_that_collect_records(cli, opengl):
     assert "gripperPOV_image" in cli.refused(*fit, "reward.camera=[image,griperPOV_image]")
 
 
+def test_several_cameras_of_other_data_must_be_named_and_of_one_shape(cli):
+    with h5py.File(write_demonstrations(cli.cwd / "three.hdf5", episodes=3), "a") as file:
+        for demo in file["data"].values():
+            frames = np.stack([draw_point(x) for x, _ in demo["obs/state"]])
+            demo["obs/a"], demo["obs/b"], demo["obs/wide"] = frames, frames[:, ::-1], frames[:, :16]
+    fit = ["reward", "data.path=three.hdf5", "reward.steps=2"]
+    assert "a, b, wide" in cli.refused(*fit)
+    assert "a and wide differ in shape" in cli.refused(*fit, "reward.camera=[a,wide]")
+    cli.ok(*fit, "reward.camera=[a,b]", "out=ab")
+    assert "no camera b" in cli.refused("train", *QUICK, "reward.path=ab")
+
+
 def test_another_scene_is_refused_unless_that_is_meant(cli):
     job = ["train", *QUICK, "env.id=Pendulum-v1", "steps=4", "eval.every=0"]
     assert "looks unlike" in cli.refused(*job)
