@@ -6,7 +6,7 @@ Replay holds the estimator's output for each step, so the update sees no frames 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -14,12 +14,16 @@ from gymnasium import spaces
 from torch import Tensor
 from torch.nn import functional as F
 
+from fastwam.agents.batches import storage_of
 from fastwam.agents.buffers import AFTER, BEFORE, NStepBuffer
 from fastwam.envs.normalize import ObservationNormalizer
 from fastwam.nn import momentum_update, random_shift
 from fastwam.nn.adamw import FusedAdamW
 from fastwam.nn.lossless import compress_frame, decompress_frames
 from fastwam.policies.sac import ESTIMATE, FastSACPolicy
+
+if TYPE_CHECKING:
+    from fastwam.agents.sac import FastSAC
 
 _AVERAGE_MOMENTUM = 0.95
 _QUADRATIC_BELOW = 0.05  # in deviations. Larger errors, as of a hidden object, count linearly.
@@ -128,3 +132,16 @@ class Estimation:
         optimizer.step(torch.autograd.grad(loss, optimizer.params), learning_rate)
         momentum_update(policy.estimator_average, policy.estimator, _AVERAGE_MOMENTUM)
         return loss.item()
+
+
+def estimate_for_updates(agent: "FastSAC", count: int, learning_rate: float) -> None:
+    """Give the buffer estimates for the next `count` updates, and then train the estimator."""
+    settings, buffer = agent.encoder_settings, storage_of(agent.replay_buffer)
+    normalizer = ObservationNormalizer.of(agent.get_vec_normalize_env())
+    estimation = Estimation(agent.policy, normalizer, agent._batch_rng)
+    estimation.refresh(buffer, old_steps=count // 2)
+    rate = settings.encoder_rate_share * learning_rate
+    for update in range(agent._n_updates, agent._n_updates + count):
+        if update % settings.estimator_delay == 0:
+            loss = estimation.train(buffer, agent.encoder_optimizer, rate, settings.shift)
+            agent.logger.record("train/estimator_loss", loss)

@@ -20,9 +20,9 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from torch import Tensor
 
-from fastwam.agents.batches import draw_batches, storage_of
+from fastwam.agents.batches import draw_batches
 from fastwam.agents.buffers import BEFORE, TRUNCATED, NStepBuffer
-from fastwam.agents.estimation import EstimateBuffer, Estimation, KnownStateBuffer
+from fastwam.agents.estimation import EstimateBuffer, KnownStateBuffer, estimate_for_updates
 from fastwam.agents.exploration import Exploration
 from fastwam.agents.hindsight import Hindsight, require_goal_env
 from fastwam.agents.learners import choose_learner
@@ -38,7 +38,6 @@ from fastwam.agents.sac_settings import (
 from fastwam.agents.update import Batch, Learner, SACUpdate
 from fastwam.envs.mixture import TASK_CODE
 from fastwam.envs.normalize import (
-    ObservationNormalizer,
     keep_raw_terminal_observations,
     raw_next_observations,
 )
@@ -152,7 +151,7 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
         while self._updates_due:
             count = min(self._updates_due, 1 if self.policy.has_encoder else _MOST_BATCHES)
             if self.policy.has_estimator:
-                self._estimate(count, learning_rate)
+                estimate_for_updates(self, count, learning_rate)
             batches = self._draw(count, batch_size)
             self.policy.wait_for_updates()
             for name, value in {**self._learner.losses, "learning_rate": learning_rate}.items():
@@ -220,18 +219,6 @@ class FastSAC(SACUpdate, SAC):  # type: ignore[misc]
     def _learner(self) -> Learner:
         """Built on first use, so that an agent that only acts never loads the compiler."""
         return choose_learner(self, self.compiled)[0](self)
-
-    def _estimate(self, count: int, learning_rate: float) -> None:
-        """Give the buffer estimates for `count` updates, and then train the estimator."""
-        settings, buffer = self.encoder_settings, storage_of(self.replay_buffer)
-        normalizer = ObservationNormalizer.of(self._vec_normalize_env)
-        estimation = Estimation(self.policy, normalizer, self._batch_rng)
-        estimation.refresh(buffer, old_steps=count // 2)
-        rate = settings.encoder_rate_share * learning_rate
-        for n in range(self._n_updates, self._n_updates + count):
-            if n % settings.estimator_delay == 0:
-                loss = estimation.train(buffer, self.encoder_optimizer, rate, settings.shift)
-                self.logger.record("train/estimator_loss", loss)
 
     def _draw(self, count: int, batch_size: int) -> Batch:
         """Return `count` stacked batches, each with its share of the demonstrations."""
