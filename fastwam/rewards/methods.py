@@ -23,7 +23,6 @@ Clips = Sequence[np.ndarray]  # each (T, S, S, 3) bytes
 Labelled = tuple[np.ndarray, np.ndarray]  # (B, S, S, 3) bytes, and (B,) labels
 
 AT_GOAL = 0.4  # of the frames drawn; with fewer, an agent that succeeds outweighs them
-_ON_THE_WAY = 0.2  # a video's least label in a refit, so that its start is worth following too
 
 
 class Method(ABC):
@@ -65,7 +64,6 @@ class Method(ABC):
         Frames and their labels are blended in pairs (Zhang et al., 2018). Without that, the network
         tells the agent's successes from the videos' by any detail, and they lose their reward.
         """
-        videos = (videos[0], _ON_THE_WAY + (1 - _ON_THE_WAY) * videos[1])
         frames, known = (np.concatenate(pair) for pair in zip(videos, own, strict=True))
         if not isinstance(model, RegionVote):
             frames = swap_patches(frames, rng)

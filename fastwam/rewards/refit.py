@@ -22,7 +22,9 @@ from fastwam.rewards.views import clips_by_view, split_views, view_models
 from fastwam.runs.machine import usable_cores
 from fastwam.runs.seeds import Stream, derive_seed
 
-_AT_GOAL_BESIDE_SUCCESS = 0.1  # success then pays for the goal, and the videos show the way there
+# Beside a success signal, which pays for the goal, the videos are to show the way there. So few of
+# their frames are the last, and even the first has a label above the agent's own frames.
+_AT_GOAL_BESIDE_SUCCESS, _LEAST_LABEL_BESIDE_SUCCESS = 0.1, 0.2
 
 
 @dataclass
@@ -134,6 +136,7 @@ class RefitCallback(BaseCallback):
             return
         labels = own_rewards.ravel() * self._knows_success
         at_goal = _AT_GOAL_BESIDE_SUCCESS if self._knows_success else AT_GOAL
+        least = _LEAST_LABEL_BESIDE_SUCCESS * self._knows_success
         count, models, side = settings.batch_size // 2, view_models(self._next), frames.shape[0]
         noises = [AdversarialNoise((side, side, 3), model) for model in models]
         clips = clips_by_view(self._reward.clips)
@@ -144,7 +147,8 @@ class RefitCallback(BaseCallback):
             places = steps[rng.integers(len(steps), size=count)]
             seen, losses = split_views(frames.decode(places)), []
             for (model, fitted, shown, noise), own_frames in zip(views, seen, strict=True):
-                videos = method.labelled(fitted, shown, count, at_goal, rng)
+                drawn, progress = method.labelled(fitted, shown, count, at_goal, rng)
+                videos = (drawn, least + (1 - least) * progress)
                 own = (own_frames, labels[places])
                 losses.append(method.refit_loss(model, videos, own, own_weight, noise, rng))
             return torch.stack(losses).mean()

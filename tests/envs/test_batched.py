@@ -19,7 +19,9 @@ KINDS = ["NextStep", "SameStep", "Disabled", "tensors"]
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_stored_step_is_one_that_the_env_takes_alone(kind, count):
     envs = BatchedVecEnv(make(kind, count), seed=0)
-    agent = FastSAC("MlpPolicy", VecNormalize(envs), learning_starts=999, buffer_size=60 * count)
+    agent = FastSAC(
+        "MlpPolicy", VecNormalize(envs), learning_starts=999, buffer_size=60 * count, seed=0
+    )
     buffer = agent.learn(60 * count, RepeatedStepsCallback(envs)).replay_buffer
     columns = (buffer.observations, buffer.actions, buffer.next_observations, buffer.rewards)
     flags, alone = (buffer.dones, buffer.timeouts), Walk()
