@@ -6,7 +6,9 @@ transfer: null  # true allows a model from another task, camera or scene
 
 # For `fastwam reward`:
 method: progress
-camera: null  # which of a data set's cameras, with a wrist's last in a list, or the name of plain videos'
+# One of a data set's cameras, or a list with the wrist's last. Null is all that `fastwam collect`
+# recorded. For a folder of videos, it is the name of the camera that recorded them.
+camera: null
 encoder: null  # a pretrained ResNet, as timm/resnet18.a1_in1k or a folder; null trains a small one
 size: null  # frames are resized to this square; null is 64, or 32 for several cameras and no encoder
 steps: 600

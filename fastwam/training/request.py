@@ -91,9 +91,10 @@ def _recipes(config: Config, parent: Parent | None, problem: Problem) -> list[st
     names = ["several_tasks"] if config["env"] and task_names(config["env"])[1:] else []
     names += [parent.recipe_for(config["algo"])] if parent else []
     reward = config["reward"] if isinstance(config["reward"], dict) else {}
-    is_sparse_or_blind = bool(reward.get("path")) != (reward.get("signal") == "success")
-    has_help = config["data"]["path"] or is_sparse_or_blind
-    names += [] if names or has_help or not problem.is_seeded else ["one_task"]
+    pays_success = reward.get("signal") == "success"
+    is_dense_and_sees_success = pays_success if reward.get("path") else not pays_success
+    has_curriculum = is_dense_and_sees_success and problem.is_seeded and not config["data"]["path"]
+    names += ["one_task"] if has_curriculum and not names else []
     of_data = ["data_size"] if config["data"]["path"] and not config["resume"] else []
     of_data += ["frames"] if config["algo"].get("frames") else []
     is_varied = config["teacher"] and "randomize" in (config["env"] or {}).get("wrappers", ())
